@@ -1,0 +1,5 @@
+//! The `polyad` command.
+
+fn main() -> std::process::ExitCode {
+    polyad_cli::run(std::env::args_os()).into()
+}

@@ -1,0 +1,24 @@
+//! Data files in, and model files out.
+//!
+//! ```
+//! use polyad::{AnyFit, ndarray::Array3};
+//! use polyad_io::ModelFile;
+//!
+//! let fit = polyad::fit(&Array3::<f64>::ones((3, 4, 5)), 1)?;
+//! let saved = ModelFile::new(AnyFit::Real(fit), Vec::new());
+//! let folder = tempfile::tempdir()?;
+//! saved.save(&folder.path().join("model.npz"))?;
+//! assert_eq!(ModelFile::load(&folder.path().join("model.npz"))?, saved);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod dataset;
+mod error;
+mod formats;
+mod model_file;
+pub mod output;
+
+pub use dataset::{Dataset, Mode, Packing, Values};
+pub use error::{Error, Result};
+pub use formats::{ReadOptions, read};
+pub use model_file::{FORMAT_VERSION, ModelFile};

@@ -1,0 +1,127 @@
+//! The model file: a plain `.npz` of `weights`, `factor_0`, `factor_1`, … and `meta`, which is
+//! UTF-8 JSON. `docs/model-file.md` describes it.
+
+use std::io::{self, Cursor, Seek, Write};
+use std::path::Path;
+
+use polyad::ndarray::{Array1, Array2};
+use polyad::{AnyFit, Field, Fit, Model, NumberType, Summary, with_fit};
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::Bytes;
+use crate::error::{Parsed, fault};
+use crate::formats::npz::{self, Archive};
+use crate::{Mode, Packing, Result, Values, output};
+
+/// The version of the files that this release writes. It opens all earlier ones.
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Meta {
+    format_version: u32,
+    modes: Vec<Mode>,
+    #[serde(flatten)]
+    summary: Summary,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    format_version: u32,
+}
+
+/// A fit, with the description of its data's modes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelFile {
+    /// The model and its summary.
+    pub fit: AnyFit,
+    /// One for each mode.
+    pub modes: Vec<Mode>,
+}
+
+impl ModelFile {
+    /// Modes that `modes` lacks get no description.
+    pub fn new(fit: AnyFit, mut modes: Vec<Mode>) -> Self {
+        modes.resize(fit.shape().len(), Mode::default());
+        Self { fit, modes }
+    }
+
+    /// Writes the file.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        output::write(path, |out| self.write_npz(out))
+    }
+
+    /// Opens a file of this or any earlier version.
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&Bytes::of_file(path)?).map_err(|fault| fault.in_file(path))
+    }
+
+    /// The content of the file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Cursor::new(Vec::new());
+        self.write_npz(&mut out).expect("writing to memory does not fail");
+        out.into_inner()
+    }
+
+    /// The inverse of [`ModelFile::to_bytes`].
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::parse(bytes).map_err(|fault| fault.in_file(Path::new("the model")))
+    }
+
+    /// The named arrays of the model.
+    pub(crate) fn arrays(&self) -> Vec<(String, Values)> {
+        let weights = self.fit.weights().to_vec();
+        let mut arrays = vec![("weights".to_owned(), Values::from_slice(&weights, &[weights.len()]))];
+        with_fit!(&self.fit, fit => for (mode, factor) in fit.model.matrices().iter().enumerate() {
+            arrays.push((format!("factor_{mode}"), Values::from_slice(factor.values(), &[factor.rows(), factor.columns()])));
+        });
+        arrays
+    }
+
+    fn write_npz(&self, out: impl Write + Seek) -> io::Result<()> {
+        let meta = Meta { format_version: FORMAT_VERSION, modes: self.modes.clone(), summary: self.fit.summary().clone() };
+        let text = serde_json::to_vec(&meta)?;
+        let packing = Packing { number_type: NumberType::U8, big_endian: false, shape: vec![text.len()], fortran_order: false };
+        let mut arrays = self.arrays();
+        arrays.push(("meta".into(), Values::new(Bytes::Owned(text), 0, packing).expect("the lengths agree")));
+        npz::write(out, arrays.iter().map(|(name, values)| (name.as_str(), values)))
+    }
+
+    fn parse(bytes: &[u8]) -> Parsed<Self> {
+        let mut archive = Archive::open(bytes).map_err(|fault| fault!("this is not a polyad model file; {}", fault.0))?;
+        if !archive.has("meta") || !archive.has("weights") {
+            return Err(fault!("this is not a polyad model file: it lacks the array meta or weights"));
+        }
+        let text = archive.array("meta")?;
+        let damaged = |error: serde_json::Error| fault!("the model's meta is damaged: {error}");
+        let Version { format_version } = serde_json::from_slice(text.bytes()).map_err(damaged)?;
+        if format_version > FORMAT_VERSION {
+            return Err(fault!("the model has format version {format_version}, and this polyad reads up to {FORMAT_VERSION}; upgrade polyad"));
+        }
+        let Meta { modes, summary, .. } = serde_json::from_slice(text.bytes()).map_err(damaged)?;
+        let weights = archive.array("weights")?;
+        let factors = (0..modes.len()).map(|mode| archive.array(&format!("factor_{mode}"))).collect::<Parsed<Vec<_>>>()?;
+        let fit = if factors.iter().any(|factor| factor.packing().number_type.is_complex()) {
+            AnyFit::Complex(Fit { model: model(&weights, &factors)?, summary })
+        } else {
+            AnyFit::Real(Fit { model: model(&weights, &factors)?, summary })
+        };
+        let shape = fit.shape();
+        if !modes.iter().zip(&shape).all(|(mode, &size)| mode.suits(size)) || !fit.summary().suits(&shape, fit.weights().len()) {
+            return Err(fault!("the model's meta does not match its factors"));
+        }
+        Ok(Self { fit, modes })
+    }
+}
+
+fn model<T: Field>(weights: &Values, factors: &[Values]) -> Parsed<Model<T>> {
+    let factor = |values: &Values| match *values.shape() {
+        [rows, columns] if values.packing().number_type.is_complex() == T::COMPLEX => {
+            Ok(Array2::from_shape_vec((rows, columns), values.block().to_vec())?)
+        }
+        _ => Err(fault!("the factors must be matrices, all real or all complex")),
+    };
+    if weights.shape().len() != 1 || weights.packing().number_type.is_complex() {
+        return Err(fault!("the weights must be a real vector"));
+    }
+    Ok(Model::new(Some(Array1::from(weights.block().to_vec::<f64>())), factors.iter().map(factor).collect::<Parsed<_>>()?)?)
+}

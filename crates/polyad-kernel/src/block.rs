@@ -1,0 +1,353 @@
+//! A borrowed array of any number type and memory order, and its conversion to `f64`.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+
+use ndarray::{ArrayBase, ArrayView, Data, Dimension};
+
+use crate::simd::vectorized;
+use crate::{Field, c32, c64};
+
+/// How a block stores its numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum NumberType {
+    F32,
+    F64,
+    C32,
+    C64,
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+}
+
+impl NumberType {
+    /// Bytes in one value.
+    pub fn size(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::F32 | Self::I32 | Self::U32 => 4,
+            Self::F64 | Self::C32 | Self::I64 | Self::U64 => 8,
+            Self::C64 => 16,
+        }
+    }
+
+    /// Whether a value has two parts.
+    pub fn is_complex(self) -> bool {
+        matches!(self, Self::C32 | Self::C64)
+    }
+
+    /// The relative spacing of neighbouring values. Integers count as exact.
+    pub fn precision(self) -> f64 {
+        if matches!(self, Self::F32 | Self::C32) { f32::EPSILON.into() } else { f64::EPSILON }
+    }
+}
+
+mod private {
+    pub trait Sealed {}
+}
+
+/// A number type that data may have.
+pub trait Element: private::Sealed + Copy + Send + Sync + 'static {
+    /// The field of a model of such data.
+    type Field: Field;
+    /// The type's name at run time.
+    const TYPE: NumberType;
+}
+
+macro_rules! elements {
+    ($($type:ty => $name:ident in $field:ty),*) => {$(
+        impl private::Sealed for $type {}
+        impl Element for $type {
+            type Field = $field;
+            const TYPE: NumberType = NumberType::$name;
+        }
+    )*};
+}
+elements!(
+    f32 => F32 in f64, f64 => F64 in f64, c32 => C32 in c64, c64 => C64 in c64,
+    i8 => I8 in f64, i16 => I16 in f64, i32 => I32 in f64, i64 => I64 in f64,
+    u8 => U8 in f64, u16 => U16 in f64, u32 => U32 in f64, u64 => U64 in f64, bool => U8 in f64
+);
+
+/// A read-only view of an array, with its number type known only at run time.
+///
+/// Every index inside `shape` addresses a readable value: both constructors see to that.
+#[derive(Clone, Debug)]
+pub struct Block<'a> {
+    first: *const u8,
+    number_type: NumberType,
+    swapped: bool,
+    shape: Vec<usize>,
+    /// In bytes.
+    strides: Vec<isize>,
+    data: PhantomData<&'a [u8]>,
+}
+
+// SAFETY: a block is a shared borrow of plain numbers.
+unsafe impl Send for Block<'_> {}
+// SAFETY: as above.
+unsafe impl Sync for Block<'_> {}
+
+impl<'a, E: Element, D: Dimension> From<ArrayView<'a, E, D>> for Block<'a> {
+    fn from(view: ArrayView<'a, E, D>) -> Self {
+        Self {
+            first: view.as_ptr().cast(),
+            number_type: E::TYPE,
+            swapped: false,
+            shape: view.shape().to_vec(),
+            strides: view.strides().iter().map(|step| step * size_of::<E>() as isize).collect(),
+            data: PhantomData,
+        }
+    }
+}
+
+impl<'a, E: Element, S: Data<Elem = E>, D: Dimension> From<&'a ArrayBase<S, D>> for Block<'a> {
+    fn from(array: &'a ArrayBase<S, D>) -> Self {
+        array.view().into()
+    }
+}
+
+impl<'a> Block<'a> {
+    /// A view of packed values, as a file holds them, or `None` if `bytes` is too short.
+    pub fn from_bytes(
+        bytes: &'a [u8],
+        number_type: NumberType,
+        big_endian: bool,
+        shape: &[usize],
+        fortran_order: bool,
+    ) -> Option<Self> {
+        let mut strides = vec![0; shape.len()];
+        let mut span = number_type.size();
+        for step in 0..shape.len() {
+            let mode = if fortran_order { step } else { shape.len() - 1 - step };
+            strides[mode] = isize::try_from(span).ok()?;
+            span = span.checked_mul(shape[mode])?;
+        }
+        (span <= bytes.len()).then(|| Self {
+            first: bytes.as_ptr(),
+            number_type,
+            swapped: big_endian != cfg!(target_endian = "big"),
+            shape: shape.to_vec(),
+            strides,
+            data: PhantomData,
+        })
+    }
+
+    /// The length of each mode.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// How the numbers are stored.
+    pub fn number_type(&self) -> NumberType {
+        self.number_type
+    }
+
+    /// A copy in C order. `T` must be complex if and only if the block is.
+    pub fn to_vec<T: Field>(&self) -> Vec<T> {
+        assert_eq!(T::COMPLEX, self.number_type.is_complex());
+        let mut values = vec![T::ZERO; self.shape.iter().product()];
+        if !values.is_empty() {
+            let offsets = self.offsets(&(0..self.shape.len()).collect::<Vec<_>>(), 0..values.len());
+            // SAFETY: the offsets are those of the block's own entries.
+            unsafe { self.convert(&[0], Columns::At(&offsets), 1.0, T::parts_mut(&mut values), 0) };
+        }
+        values
+    }
+
+    pub(crate) fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    pub(crate) fn address(&self, offset: isize) -> usize {
+        (self.first as usize).wrapping_add_signed(offset)
+    }
+
+    /// The step in bytes between successive entries of `modes` in C order, if it is constant.
+    pub(crate) fn even_step(&self, modes: &[usize]) -> Option<isize> {
+        let mut long = modes.iter().rev().filter(|&&mode| self.shape[mode] > 1).peekable();
+        let step = long.peek().map_or(self.number_type.size() as isize, |&&m| self.strides[m]);
+        let mut expected = step;
+        for &mode in long {
+            (self.strides[mode] == expected).then_some(())?;
+            expected *= self.shape[mode] as isize;
+        }
+        Some(step)
+    }
+
+    /// Byte offsets of the entries `range` of `modes`, counted in C order.
+    pub(crate) fn offsets(&self, modes: &[usize], range: std::ops::Range<usize>) -> Vec<isize> {
+        assert!(range.end <= modes.iter().map(|&mode| self.shape[mode]).product());
+        if let Some(step) = self.even_step(modes) {
+            return range.map(|flat| flat as isize * step).collect();
+        }
+        let locate = |mut flat: usize| {
+            modes.iter().rev().fold(0, |offset, &mode| {
+                let index = flat % self.shape[mode];
+                flat /= self.shape[mode];
+                offset + index as isize * self.strides[mode]
+            })
+        };
+        range.map(locate).collect()
+    }
+
+    /// Writes `scale` times the entry at each row offset plus each column offset to `out`, whose
+    /// rows start `pitch` apart. A complex entry takes two places.
+    ///
+    /// # Safety
+    /// Every such sum must be the offset of an entry of this block.
+    pub(crate) unsafe fn convert(
+        &self,
+        rows: &[isize],
+        columns: Columns<'_>,
+        scale: f64,
+        out: &mut [f64],
+        pitch: usize,
+    ) {
+        macro_rules! convert_as {
+            ($type:ty, $parts:literal) => {
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        const SIZE: usize = size_of::<$type>();
+                        let tile = Conversion { block: self, rows, columns, out, pitch };
+                        if self.swapped {
+                            // SAFETY: the caller's promise.
+                            unsafe {
+                                tile.run::<SIZE, $parts>(|mut bytes| {
+                                    bytes.reverse();
+                                    <$type>::from_ne_bytes(bytes) as f64 * scale
+                                })
+                            }
+                        } else {
+                            let decode = |bytes| <$type>::from_ne_bytes(bytes) as f64 * scale;
+                            // SAFETY: the caller's promise.
+                            unsafe { tile.run::<SIZE, $parts>(decode) }
+                        }
+                    },
+                )
+            };
+        }
+        match self.number_type {
+            NumberType::F32 => convert_as!(f32, 1),
+            NumberType::F64 => convert_as!(f64, 1),
+            NumberType::C32 => convert_as!(f32, 2),
+            NumberType::C64 => convert_as!(f64, 2),
+            NumberType::I8 => convert_as!(i8, 1),
+            NumberType::I16 => convert_as!(i16, 1),
+            NumberType::I32 => convert_as!(i32, 1),
+            NumberType::I64 => convert_as!(i64, 1),
+            NumberType::U8 => convert_as!(u8, 1),
+            NumberType::U16 => convert_as!(u16, 1),
+            NumberType::U32 => convert_as!(u32, 1),
+            NumberType::U64 => convert_as!(u64, 1),
+        }
+    }
+}
+
+/// The columns of a tile, as byte offsets from the start of a row.
+#[derive(Clone, Copy)]
+pub(crate) enum Columns<'a> {
+    /// `count` neighbours in memory.
+    Packed { start: isize, count: usize },
+    At(&'a [isize]),
+}
+
+struct Conversion<'a> {
+    block: &'a Block<'a>,
+    rows: &'a [isize],
+    columns: Columns<'a>,
+    out: &'a mut [f64],
+    pitch: usize,
+}
+
+impl Conversion<'_> {
+    /// # Safety
+    /// As for [`Block::convert`]; a value must be `PARTS` numbers of `SIZE` bytes.
+    #[inline(always)]
+    unsafe fn run<const SIZE: usize, const PARTS: usize>(self, decode: impl Fn([u8; SIZE]) -> f64) {
+        // SAFETY: the caller's promise; arrays of bytes need no alignment.
+        let numbers = |offset: isize, count: usize| unsafe {
+            std::slice::from_raw_parts(self.block.first.offset(offset).cast::<[u8; SIZE]>(), count)
+        };
+        for (row, &base) in self.rows.iter().enumerate() {
+            let out = &mut self.out[row * self.pitch..];
+            match self.columns {
+                Columns::Packed { start, count } => {
+                    convert_run(numbers(base + start, count * PARTS), out, &decode);
+                }
+                Columns::At(offsets) => {
+                    for (value, &offset) in out.chunks_exact_mut(PARTS).zip(offsets) {
+                        for (part, &bytes) in value.iter_mut().zip(numbers(base + offset, PARTS)) {
+                            *part = decode(bytes);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Converts in whole vectors; the last one overlaps its neighbour, so there is no scalar tail.
+#[inline(always)]
+fn convert_run<B: Copy>(from: &[B], to: &mut [f64], decode: &impl Fn(B) -> f64) {
+    const STEP: usize = crate::simd::MAX_LANES;
+    let to = &mut to[..from.len()];
+    let Some(last) = from.len().checked_sub(STEP) else {
+        return to.iter_mut().zip(from).for_each(|(to, &from)| *to = decode(from));
+    };
+    for vector in 0..from.len().div_ceil(STEP) {
+        let at = (vector * STEP).min(last);
+        let values: [B; STEP] = from[at..at + STEP].try_into().expect("a whole vector");
+        to[at..at + STEP].copy_from_slice(&std::array::from_fn::<_, STEP, _>(|n| decode(values[n])));
+    }
+}
+
+/// A box of a tensor: its values, their weights, and where it lies in the whole.
+#[derive(Clone, Debug)]
+pub struct Chunk<'a> {
+    pub(crate) values: Block<'a>,
+    pub(crate) weights: Option<Block<'a>>,
+    pub(crate) origin: Vec<usize>,
+    pub(crate) whole: Vec<usize>,
+}
+
+impl<'a> Chunk<'a> {
+    /// A whole tensor. Weights must be real, and of the same shape as the values.
+    pub fn new(values: Block<'a>, weights: Option<Block<'a>>) -> Self {
+        assert!(weights.as_ref().is_none_or(|weights| {
+            weights.shape == values.shape && !weights.number_type.is_complex()
+        }));
+        Self { origin: vec![0; values.shape.len()], whole: values.shape.clone(), values, weights }
+    }
+
+    /// The same values as the box that starts at `origin` in a tensor of shape `whole`.
+    pub fn placed(self, origin: &[usize], whole: &[usize]) -> Self {
+        let shape = self.values.shape();
+        assert!(origin.len() == shape.len() && whole.len() == shape.len());
+        assert!((0..shape.len()).all(|mode| origin[mode] + shape[mode] <= whole[mode]));
+        Self { origin: origin.to_vec(), whole: whole.to_vec(), ..self }
+    }
+
+    /// The shape of the whole tensor.
+    pub fn whole_shape(&self) -> &[usize] {
+        &self.whole
+    }
+
+    /// The stored values.
+    pub fn values(&self) -> &Block<'a> {
+        &self.values
+    }
+
+    /// Whether the entries have weights.
+    pub fn is_weighted(&self) -> bool {
+        self.weights.is_some()
+    }
+}

@@ -1,0 +1,32 @@
+//! Vectorised, threaded passes over a block of tensor data, and the small dense algebra around
+//! them. All arithmetic is in `f64`: other number types are converted a tile at a time, and complex
+//! data is a real matrix of twice the width.
+
+mod block;
+mod contract;
+mod field;
+mod gemm;
+mod layout;
+mod linalg;
+mod loss;
+mod matrix;
+mod pass;
+mod project;
+mod read;
+mod reweight;
+mod sample;
+pub mod simd;
+mod sweep;
+mod threads;
+
+pub use block::{Block, Chunk, Element, NumberType};
+pub use field::{Field, c32, c64};
+pub use linalg::{Linalg, Op};
+pub use loss::{Grouping, Penalty, PenaltyTable};
+pub use matrix::{Matrix, Rows};
+pub use pass::{Emit, HoldOut, Outlier, Pass, PassError, Reading, Reduction, Sums};
+pub use sample::{Entries, mix, unravel};
+pub use threads::Threads;
+
+/// The most modes that a tensor may have.
+pub const MAX_MODES: usize = 32;

@@ -1,0 +1,102 @@
+//! Products and factorisations on faer, compiled here once for each field.
+
+use faer::linalg::matmul::matmul_with_conj;
+use faer::linalg::solvers::{DenseSolveCore, Solve};
+use faer::{Accum, Conj, MatMut, MatRef, Par, Side};
+
+use crate::simd::clear_upper_registers;
+use crate::{Matrix, Rows, c64};
+
+/// How a product reads an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Op {
+    /// As it is.
+    Plain,
+    /// Transposed.
+    Transpose,
+    /// Conjugated.
+    Conjugate,
+    /// Transposed and conjugated.
+    Adjoint,
+}
+
+/// The dense algebra of a field. [`Matrix`] has the convenient forms.
+pub trait Linalg: Sized {
+    /// `out = a b`, or `out += a b`.
+    fn multiply(out: &mut Matrix<Self>, accumulate: bool, a: (Rows<'_, Self>, Op), b: (Rows<'_, Self>, Op));
+    /// Eigenvalues, largest first, and eigenvectors of a Hermitian matrix.
+    fn hermitian_eigen(matrix: &Matrix<Self>) -> Option<(Vec<f64>, Matrix<Self>)>;
+    /// Eigenvalues and right eigenvectors of a square matrix.
+    fn eigen(matrix: &Matrix<Self>) -> Option<(Vec<c64>, Matrix<c64>)>;
+    /// The thin singular value decomposition `U diag(s) Vᴴ`, largest first.
+    fn svd(matrix: &Matrix<Self>) -> Option<(Matrix<Self>, Vec<f64>, Matrix<Self>)>;
+    /// The thin `Q` of a QR decomposition: orthonormal even if the matrix lacks rank.
+    fn orthonormal(matrix: &Matrix<Self>) -> Matrix<Self>;
+    /// The inverse of a square matrix. It is not finite if the matrix is singular.
+    fn inverse(matrix: &Matrix<Self>) -> Matrix<Self>;
+    /// `matrix⁻¹ right`, if the Hermitian matrix is positive definite. Reads the lower triangle.
+    fn solve_definite(matrix: &Matrix<Self>, right: &Matrix<Self>) -> Option<Matrix<Self>>;
+}
+
+fn view<'a, T>(rows: Rows<'a, T>) -> MatRef<'a, T> {
+    MatRef::from_row_major_slice(rows.values, rows.rows, rows.columns)
+}
+
+fn operand<'a, T>((rows, op): (Rows<'a, T>, Op)) -> (MatRef<'a, T>, Conj) {
+    let matrix = if matches!(op, Op::Transpose | Op::Adjoint) { view(rows).transpose() } else { view(rows) };
+    (matrix, if matches!(op, Op::Conjugate | Op::Adjoint) { Conj::Yes } else { Conj::No })
+}
+
+fn owned<T: crate::Field>(matrix: MatRef<'_, T>) -> Matrix<T> {
+    clear_upper_registers();
+    Matrix::from_fn(matrix.nrows(), matrix.ncols(), |row, column| matrix[(row, column)])
+}
+
+macro_rules! linalg {
+    ($type:ty) => {
+        impl Linalg for $type {
+            fn multiply(out: &mut Matrix<Self>, accumulate: bool, a: (Rows<'_, Self>, Op), b: (Rows<'_, Self>, Op)) {
+                let ((a, a_conj), (b, b_conj)) = (operand(a), operand(b));
+                let (rows, columns) = (out.rows(), out.columns());
+                // faer's kernels want a column-major result, which the transpose is.
+                let out = MatMut::from_column_major_slice_mut(out.values_mut(), columns, rows);
+                let accum = if accumulate { Accum::Add } else { Accum::Replace };
+                matmul_with_conj(out, accum, b.transpose(), b_conj, a.transpose(), a_conj, 1.0.into(), Par::Seq);
+                clear_upper_registers();
+            }
+
+            fn hermitian_eigen(matrix: &Matrix<Self>) -> Option<(Vec<f64>, Matrix<Self>)> {
+                let eigen = view(matrix.finite()?.all()).self_adjoint_eigen(Side::Lower).ok()?;
+                let values = eigen.S().column_vector().iter().rev().map(|&value| crate::Field::re(value));
+                Some((values.collect(), owned(eigen.U().reverse_cols())))
+            }
+
+            fn eigen(matrix: &Matrix<Self>) -> Option<(Vec<c64>, Matrix<c64>)> {
+                let eigen = view(matrix.finite()?.all()).eigen().ok()?;
+                Some((eigen.S().column_vector().iter().copied().collect(), owned(eigen.U())))
+            }
+
+            fn svd(matrix: &Matrix<Self>) -> Option<(Matrix<Self>, Vec<f64>, Matrix<Self>)> {
+                let svd = view(matrix.finite()?.all()).thin_svd().ok()?;
+                let values = svd.S().column_vector().iter().map(|&value| crate::Field::re(value));
+                Some((owned(svd.U()), values.collect(), owned(svd.V())))
+            }
+
+            fn orthonormal(matrix: &Matrix<Self>) -> Matrix<Self> {
+                owned(view(matrix.all()).qr().compute_thin_Q().as_ref())
+            }
+
+            fn inverse(matrix: &Matrix<Self>) -> Matrix<Self> {
+                owned(view(matrix.all()).partial_piv_lu().inverse().as_ref())
+            }
+
+            fn solve_definite(matrix: &Matrix<Self>, right: &Matrix<Self>) -> Option<Matrix<Self>> {
+                let factor = view(matrix.all()).llt(Side::Lower);
+                clear_upper_registers();
+                Some(owned(factor.ok()?.solve(view(right.all())).as_ref()))
+            }
+        }
+    };
+}
+linalg!(f64);
+linalg!(c64);

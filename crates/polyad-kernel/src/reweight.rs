@@ -1,0 +1,236 @@
+//! Applies a penalty to one tile: residuals in, influences and weights out. There is one call a
+//! tile, so the products around it are compiled once for all penalties.
+
+use crate::loss::{ABSOLUTE_REACH, BOUNDED_REACH, HUBER_REACH};
+use crate::simd::{Lanes, Simd, WithSimd};
+use crate::{Emit, Grouping, Penalty, PenaltyTable, c64};
+
+/// Residuals are cut here, in units of the data's typical size, so that squares cannot overflow.
+const LARGEST_RESIDUAL: f64 = 1e100;
+
+/// Sums over the observed real numbers of a tile.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TileSums {
+    pub penalty: f64,
+    pub energy: f64,
+    pub count: f64,
+    pub peak: f64,
+}
+
+/// One tile's work. NaN in `values` marks a missing entry or padding.
+pub(crate) struct Reweight<'a> {
+    /// The data on entry, and what `emit` asks for on return.
+    pub values: &'a mut [f64],
+    /// The model on entry if `has_model`, and the weights on return if `keep_weights`.
+    pub model: &'a mut [f64],
+    pub prior: Option<&'a [f64]>,
+    pub has_model: bool,
+    pub keep_weights: bool,
+    pub complex: bool,
+    pub penalty: &'a Penalty,
+    pub grouping: Grouping,
+    pub emit: Emit,
+}
+
+/// A penalty on vectors, which keeps its own running total.
+trait Running<S: Simd> {
+    /// Adds ρ(s) to the total and returns ρ′(s).
+    fn weigh(&mut self, s: Lanes<S>) -> Lanes<S>;
+    fn total(&self) -> f64;
+}
+
+/// A penalty whose total is a plain sum: the sum so far, the width and its inverse square.
+struct Summed<S: Simd, const KIND: u8>(Lanes<S>, Lanes<S>, Lanes<S>);
+const SQUARED: u8 = 0;
+const HUBER: u8 = 1;
+const SMOOTH_ABSOLUTE: u8 = 2;
+const BOUNDED: u8 = 3;
+
+impl<S: Simd, const KIND: u8> Summed<S, KIND> {
+    #[inline(always)]
+    fn new(simd: S, c: f64) -> Self {
+        Self(Lanes::splat(simd, 0.0), Lanes::splat(simd, c), Lanes::splat(simd, 1.0 / (c * c)))
+    }
+}
+
+impl<S: Simd, const KIND: u8> Running<S> for Summed<S, KIND> {
+    #[inline(always)]
+    fn weigh(&mut self, s: Lanes<S>) -> Lanes<S> {
+        let (one, c) = (s.constant(1.0), self.1);
+        let (value, weight) = match KIND {
+            SQUARED => (s, one),
+            HUBER => {
+                let reach = c * c * s.constant(HUBER_REACH);
+                let size = s.min(reach).sqrt();
+                let clipped = size.min(c);
+                (clipped * (size + size - clipped), (c / size.max(c)).where_at_most(s, reach))
+            }
+            SMOOTH_ABSOLUTE => {
+                let reach = c * c * s.constant(ABSOLUTE_REACH);
+                let root = c.mul_add(c, s.min(reach)).sqrt();
+                ((c + c) * (root - c), (c / root).where_at_most(s, reach))
+            }
+            _ => {
+                let t = (s * self.2).min(s.constant(BOUNDED_REACH));
+                let q = one / t.mul_add(t, one).sqrt();
+                (c * c * t * q, q * q * q)
+            }
+        };
+        self.0 = self.0 + value;
+        weight
+    }
+
+    #[inline(always)]
+    fn total(&self) -> f64 {
+        self.0.sum()
+    }
+}
+
+/// Σ ln(1 + s/c²) as the logarithm of a product. A logarithm an entry would double the cost of a
+/// pass, so the product's exponent is moved to an integer sum after each factor.
+struct LogProduct<S: Simd> {
+    square_width: f64,
+    inverse: Lanes<S>,
+    mantissa: Lanes<S>,
+    exponents: S::u32s,
+    factors: usize,
+}
+
+impl<S: Simd> Running<S> for LogProduct<S> {
+    #[inline(always)]
+    fn weigh(&mut self, s: Lanes<S>) -> Lanes<S> {
+        const EXPONENT: u64 = 0x7ff << 52;
+        let (simd, one) = (s.0, s.constant(1.0));
+        let factor = s.mul_add(self.inverse, one).min(s.constant(1e280));
+        let bits = simd.transmute_u64s_f64s((self.mantissa * factor).1);
+        let exponent = bytemuck::cast(simd.and_u64s(bits, simd.splat_u64s(EXPONENT)));
+        let exponent = simd.wrapping_dyn_shr_u32s(exponent, simd.splat_u32s(20));
+        self.exponents = simd.add_u32s(self.exponents, exponent);
+        let fraction = simd.and_u64s(bits, simd.splat_u64s(!EXPONENT));
+        let mantissa = simd.or_u64s(fraction, simd.splat_u64s(1f64.to_bits()));
+        self.mantissa = Lanes(simd, simd.transmute_f64s_u64s(mantissa));
+        self.factors += S::F64_LANES;
+        one / factor
+    }
+
+    #[inline(always)]
+    fn total(&self) -> f64 {
+        let exponents: &[u32] = bytemuck::cast_slice(std::slice::from_ref(&self.exponents));
+        let biased: f64 = exponents.iter().map(|&exponent| f64::from(exponent)).sum();
+        let mantissa = self.mantissa.0.reduce_product_f64s(self.mantissa.1);
+        let powers_of_two = biased - 1023.0 * self.factors as f64;
+        self.square_width * (mantissa.ln() + powers_of_two * std::f64::consts::LN_2)
+    }
+}
+
+/// A tabulated penalty, its squared width and its total.
+struct Tabulated<'a>(&'a PenaltyTable, f64, f64);
+
+impl<S: Simd> Running<S> for Tabulated<'_> {
+    #[inline(always)]
+    fn weigh(&mut self, mut s: Lanes<S>) -> Lanes<S> {
+        for lane in bytemuck::cast_slice_mut::<_, f64>(std::slice::from_mut(&mut s.1)) {
+            let [value, weight, _] = self.0.evaluate(*lane / self.1);
+            self.2 += self.1 * value;
+            *lane = weight;
+        }
+        s
+    }
+
+    #[inline(always)]
+    fn total(&self) -> f64 {
+        self.2
+    }
+}
+
+impl WithSimd for Reweight<'_> {
+    type Output = TileSums;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> TileSums {
+        match *self.penalty {
+            Penalty::Squared => self.apply(simd, Summed::<S, SQUARED>::new(simd, 1.0)),
+            Penalty::Huber(c) => self.apply(simd, Summed::<S, HUBER>::new(simd, c)),
+            Penalty::SmoothAbsolute(c) => self.apply(simd, Summed::<S, SMOOTH_ABSOLUTE>::new(simd, c)),
+            Penalty::Bounded(c) => self.apply(simd, Summed::<S, BOUNDED>::new(simd, c)),
+            Penalty::Table(ref table, c) => self.apply(simd, Tabulated(table, c * c, 0.0)),
+            Penalty::Logarithmic(c) => {
+                let product = LogProduct {
+                    square_width: c * c,
+                    inverse: Lanes::splat(simd, 1.0 / (c * c)),
+                    mantissa: Lanes::splat(simd, 1.0),
+                    exponents: simd.splat_u32s(0),
+                    factors: 0,
+                };
+                self.apply(simd, product)
+            }
+        }
+    }
+}
+
+impl Reweight<'_> {
+    #[inline(always)]
+    fn apply<S: Simd>(self, simd: S, penalty: impl Running<S>) -> TileSums {
+        // The commonest case gets a loop of its own, without the branches.
+        if !self.complex && self.prior.is_none() && self.emit == Emit::Influence {
+            self.walk::<S, true>(simd, penalty)
+        } else {
+            self.walk::<S, false>(simd, penalty)
+        }
+    }
+
+    #[inline(always)]
+    fn walk<S: Simd, const PLAIN: bool>(self, simd: S, mut penalty: impl Running<S>) -> TileSums {
+        let complex = !PLAIN && self.complex;
+        let paired = complex && self.grouping == Grouping::Entry;
+        let emit = if PLAIN { Emit::Influence } else { self.emit };
+        let prior = if PLAIN { None } else { self.prior.map(|prior| S::as_simd_f64s(prior).0) };
+        let (zero, one) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
+        let real_lanes = Lanes(simd, bytemuck::cast(simd.splat_c64s(c64::new(1.0, 0.0))));
+        let (lowest, highest) = (one.constant(-LARGEST_RESIDUAL), one.constant(LARGEST_RESIDUAL));
+        let (mut energy, mut count, mut peak) = (zero, zero, zero);
+        let values = S::as_mut_simd_f64s(self.values).0;
+        let models = S::as_mut_simd_f64s(self.model).0;
+        for (at, (value, model)) in values.iter_mut().zip(models).enumerate() {
+            let x = Lanes(simd, *value);
+            let fitted = if self.has_model { Lanes(simd, *model) } else { zero };
+            // A complex entry is missing if either part is.
+            let probe = if complex { (x * x) + (x * x).swap_parts() } else { x };
+            let residual = (x - fitted).where_number(probe);
+            energy = residual.mul_add(residual, energy);
+            let residual = residual.max(lowest).min(highest);
+            let seen = one.where_number(probe);
+            count = count + seen;
+            let (mut s, mut weight) = (residual * residual, seen);
+            if let Some(prior) = prior {
+                weight = Lanes(simd, prior[at]).where_number(probe);
+                s = s * weight;
+            }
+            if paired {
+                s = s + s.swap_parts();
+            }
+            peak = peak.max(s);
+            weight = weight * penalty.weigh(s);
+            let influence = weight * residual;
+            if complex {
+                // One weight an entry keeps the normal equations complex-linear.
+                weight = weight.max(weight.swap_parts());
+            }
+            *value = match emit {
+                Emit::Influence => influence,
+                Emit::WeightedData => weight.mul_add(fitted, influence),
+                Emit::Squares { cap, .. } => s.min(one.constant(cap)),
+            }
+            .1;
+            if self.keep_weights {
+                *model = if complex { weight * real_lanes } else { weight }.1;
+            }
+        }
+        TileSums {
+            penalty: penalty.total() * if paired { 0.5 } else { 1.0 },
+            energy: energy.sum(),
+            count: count.sum(),
+            peak: simd.reduce_max_f64s(peak.1),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Progress callbacks and Ctrl-C, while a fit runs without the GIL.
+
+use std::ops::ControlFlow;
+
+use polyad::Observer;
+use polyad_cli::Bar;
+use pyo3::exceptions::PyStopIteration;
+use pyo3::prelude::*;
+
+use crate::errors::{Outcome, invalid};
+
+/// Seconds between looks for Ctrl-C. Each takes the GIL, which a busy thread may hold for 5 ms.
+const SIGNAL_INTERVAL: f64 = 0.1;
+
+/// The state of a running fit.
+#[pyclass(frozen, get_all, module = "polyad")]
+pub(crate) struct Progress {
+    stage: &'static str,
+    iteration: usize,
+    error: f64,
+    seconds: f64,
+}
+
+#[pymethods]
+impl Progress {
+    fn __repr__(&self) -> String {
+        let Self { stage, iteration, error, seconds } = self;
+        format!("Progress(stage='{stage}', iteration={iteration}, error={error}, seconds={seconds})")
+    }
+}
+
+/// Ends a fit when Python raises, and keeps the exception.
+#[derive(Default)]
+pub(crate) struct Watcher {
+    callback: Option<Py<PyAny>>,
+    bar: Option<Bar>,
+    looked: f64,
+    pub raised: Option<PyErr>,
+}
+
+impl Watcher {
+    /// `progress` is a function, or whether to draw a bar.
+    pub fn new(progress: Option<Bound<'_, PyAny>>) -> Outcome<Self> {
+        Ok(match progress {
+            None => Self::default(),
+            Some(callback) if callback.is_callable() => Self { callback: Some(callback.unbind()), ..Self::default() },
+            Some(flag) => {
+                let draws: bool = flag.extract().map_err(|_| invalid("progress must be a function, True or False"))?;
+                Self { bar: draws.then(Bar::default), ..Self::default() }
+            }
+        })
+    }
+}
+
+impl Observer for Watcher {
+    fn observe(&mut self, progress: &polyad::Progress) -> ControlFlow<()> {
+        if let Some(bar) = &mut self.bar {
+            bar.observe(progress)?;
+        }
+        if self.callback.is_none() && (progress.seconds - self.looked).abs() < SIGNAL_INTERVAL {
+            return ControlFlow::Continue(());
+        }
+        self.looked = progress.seconds;
+        let &polyad::Progress { stage, iteration, error, seconds, .. } = progress;
+        Python::attach(|py| {
+            let call = |callback: &Py<PyAny>| callback.call1(py, (Progress { stage: stage.name(), iteration, error, seconds },)).map(drop);
+            let Err(error) = py.check_signals().and_then(|()| self.callback.as_ref().map_or(Ok(()), call)) else {
+                return ControlFlow::Continue(());
+            };
+            self.raised = (!error.is_instance_of::<PyStopIteration>(py)).then_some(error);
+            ControlFlow::Break(())
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! Multilinear algebra on factor matrices and small dense tensors in C order.
+
+pub use polyad_kernel::{Linalg, Matrix, Op, Rows, mix, simd, unravel};
+
+use crate::Field;
+
+/// The Khatri-Rao (column-wise Kronecker) product. The last factor's row index runs fastest.
+pub fn khatri_rao<T: Field>(factors: &[Matrix<T>]) -> Matrix<T> {
+    let rank = factors.first().map_or(0, Matrix::columns);
+    factors.iter().fold(Matrix::filled(1, rank, T::ONE), |slow, fast| {
+        let mut values = Vec::with_capacity(slow.rows() * fast.rows() * rank);
+        for i in 0..slow.rows() {
+            for j in 0..fast.rows() {
+                values.extend(slow.row(i).iter().zip(fast.row(j)).map(|(&a, &b)| a * b));
+            }
+        }
+        Matrix::from_vec(slow.rows() * fast.rows(), rank, values)
+    })
+}
+
+/// The tensor `Σ_f a_f ∘ b_f ∘ …`, in C order.
+pub fn compose<T: Field>(factors: &[Matrix<T>]) -> Vec<T> {
+    let rows = |factors: &[Matrix<T>]| factors.iter().map(Matrix::rows).product::<usize>();
+    let size = |&split: &usize| rows(&factors[..split]) + rows(&factors[split..]);
+    let Some(split) = (1..factors.len()).min_by_key(size) else {
+        return (0..rows(factors)).map(|row| factors[0].row(row).iter().copied().sum()).collect();
+    };
+    khatri_rao(&factors[..split]).product(Op::Plain, &khatri_rao(&factors[split..]), Op::Transpose).into_vec()
+}
+
+/// The unfolding whose rows are the slabs of `mode`; the other modes keep their order.
+pub fn unfold<T: Field>(values: &[T], shape: &[usize], mode: usize) -> Matrix<T> {
+    let inner: usize = shape[mode + 1..].iter().product();
+    let mut unfolded = Vec::with_capacity(values.len());
+    for slab in 0..shape[mode] {
+        for block in values.chunks_exact(shape[mode] * inner) {
+            unfolded.extend(block[slab * inner..][..inner].iter().copied());
+        }
+    }
+    Matrix::from_vec(shape[mode], values.len() / shape[mode], unfolded)
+}
+
+/// The entrywise product of the Gram matrices of all modes but those in `skip`.
+pub fn gram_product<T: Field>(grams: &[Matrix<T>], skip: &[usize]) -> Matrix<T> {
+    let mut product = Matrix::filled(grams[0].rows(), grams[0].columns(), T::ONE);
+    grams.iter().enumerate().filter(|(mode, _)| !skip.contains(mode)).for_each(|(_, gram)| product.hadamard(gram));
+    product
+}
+
+/// The Gram matrix of each factor.
+pub fn grams<T: Field>(factors: &[Matrix<T>]) -> Vec<Matrix<T>> {
+    factors.iter().map(Matrix::gram).collect()
+}
+
+/// `Re Σ a conj(b)` over the entries of two models.
+pub fn inner_product<T: Field>(first: &[Matrix<T>], second: &[Matrix<T>]) -> f64 {
+    let crosses: Vec<_> = first.iter().zip(second).map(|(a, b)| a.product(Op::Transpose, b, Op::Conjugate)).collect();
+    gram_product(&crosses, &[]).values().iter().map(|value| value.re()).sum()
+}
+
+/// Gives each component the same norm in every mode, which leaves the model as it is.
+pub(crate) fn balance<T: Field>(factors: &mut [Matrix<T>]) {
+    let norms: Vec<_> = factors.iter().map(Matrix::column_norms).collect();
+    let exponent = 1.0 / factors.len() as f64;
+    let mean = |f: usize| norms.iter().map(|norms| norms[f]).product::<f64>().powf(exponent);
+    let means: Vec<f64> = (0..factors[0].columns()).map(mean).collect();
+    for (factor, norms) in factors.iter_mut().zip(&norms) {
+        let ratio = |(&mean, &norm): (&f64, &f64)| T::real(if mean.is_normal() { mean / norm } else { 1.0 });
+        factor.scale_columns(&means.iter().zip(norms).map(ratio).collect::<Vec<_>>());
+    }
+}
+
+/// For each component, the energy that the model would lose without it, after the best refit of
+/// any one mode. A component that repeats or cancels others contributes little.
+pub(crate) fn contributions<T: Field>(factors: &[Matrix<T>]) -> Vec<f64> {
+    let grams = grams(factors);
+    let mut least = vec![f64::INFINITY; grams[0].rows()];
+    for (mode, gram) in grams.iter().enumerate() {
+        let mut others = gram_product(&grams, &[mode]);
+        others.shift(1e-13 * others.diagonal().fold(0.0, f64::max));
+        let inverse = others.semidefinite_inverse();
+        for ((least, own), inverse) in least.iter_mut().zip(gram.diagonal()).zip(inverse.diagonal()) {
+            *least = least.min(if inverse > 0.0 { own / inverse } else { 0.0 });
+        }
+    }
+    least
+}
+
+/// The real parameters of a model, less its scale ambiguities (or rotations, for a matrix).
+pub fn free_parameters(shape: &[usize], rank: usize, complex: bool) -> usize {
+    let long: Vec<usize> = shape.iter().copied().filter(|&size| size > 1).collect();
+    let count = match long[..] {
+        [] => 1,
+        [size] => size,
+        [rows, columns] => {
+            let rank = rank.min(rows).min(columns);
+            rank * (rows + columns - rank)
+        }
+        _ => rank * (long.iter().sum::<usize>() + 1 - long.len()),
+    };
+    count * if complex { 2 } else { 1 }
+}

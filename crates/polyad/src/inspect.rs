@@ -1,0 +1,136 @@
+//! The last pass of a fit: its error, its outliers, the error of each slab, and the warnings.
+
+use polyad_kernel::{Field, Matrix};
+
+use crate::algebra::{gram_product, grams};
+use crate::model::rotate_to_svd;
+use crate::noise::{Noise, Residuals};
+use crate::plan::{Candidate, Planner};
+use crate::problem::Problem;
+use crate::source::{Emit, Pass, Reduction};
+use crate::{Fit, Loss, Model, Outlier, Result, StopReason, Summary, Warning, WarningKind, require, text};
+
+/// The most outliers that a fit lists.
+pub(crate) const MOST_OUTLIERS: usize = 1000;
+/// An outlier is this many times the 90th percentile of |r|: five Gaussian standard deviations.
+const OUTLIER_SIZE: f64 = 3.0;
+/// Two components diverge if their congruence is below this and neither is negligible.
+const CANCELLING: f64 = -0.85;
+
+pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -> Result<Fit<T>> {
+    let Candidate { mut run, verdict } = best;
+    let (problem, unit) = (&planner.problem, planner.problem.residual_unit());
+    // The data says nothing about the loadings of a slab that has none.
+    for (factor, slabs) in run.factors.iter_mut().zip(&problem.coverage) {
+        factor.scale_rows(&slabs.iter().map(|&weight| f64::from(weight > 0.0)).collect::<Vec<_>>());
+    }
+
+    let residuals = Residuals::new(problem, &run.factors);
+    let threshold = (OUTLIER_SIZE * residuals.quantile(0.9)).max(100.0 * residuals.floor);
+    // Listing starts where the sample expects several times the most that are kept.
+    let listed = (4.0 * MOST_OUTLIERS as f64 / problem.observed as f64).max(30.0 / residuals.of_parts.count);
+    let list_above = residuals.quantile((1.0 - listed).max(0.0)).max(threshold).powi(2);
+    let ones = problem.ones();
+    let sums = problem.run(&Pass {
+        emit: Emit::Squares { cap: threshold * threshold, list_above, most: MOST_OUTLIERS },
+        values: Some(Reduction::each_mode(&ones)),
+        ..Pass::new(&problem.reading, &run.factors)
+    })?;
+    let slab_errors = |(mode, squares): (usize, &Matrix<T>)| {
+        let even = (problem.entries() / squares.rows() as u64) as f64;
+        let error = |(slab, square): (usize, T)| {
+            let weight = problem.coverage.get(mode).map_or(even, |slabs| slabs[slab]);
+            (weight > 0.0).then(|| (((square.re() + square.im()) / weight).sqrt() / problem.reading.scale).min(f64::MAX))
+        };
+        squares.column(0).enumerate().map(error).collect()
+    };
+    let unscaled = |part: f64| (part / problem.reading.scale).clamp(f64::MIN, f64::MAX);
+    let outliers = sums.outliers.iter().map(|outlier| Outlier {
+        index: problem.index_of(outlier.position),
+        residual: crate::c64::new(unscaled(outlier.residual.re()), unscaled(outlier.residual.im())),
+    });
+
+    let mut noise = verdict.noise;
+    if planner.options.loss == Loss::L2 || noise.law == crate::noise::NoiseKind::Gaussian {
+        // The whole cost is a better estimate than the sample's.
+        let free = (problem.observed * T::PARTS as u64) as f64 * residuals.free_share;
+        noise.scale = (2.0 * sums.cost / free).sqrt();
+        noise.effective_scale = noise.scale;
+    }
+    let in_units = |size: f64| (size * unit).min(f64::MAX);
+    let stop_reason = planner.monitor.stop.unwrap_or(run.end);
+    let summary = Summary {
+        loss: planner.options.loss,
+        solver: planner.solver,
+        converged: stop_reason == StopReason::Converged,
+        stop_reason,
+        iterations: run.history.len(),
+        relative_error: problem.relative_error(&run.factors, sums.energy)?,
+        noise: Noise { scale: in_units(noise.scale), effective_scale: in_units(noise.effective_scale), ..noise },
+        observed: problem.observed,
+        starts: planner.starts,
+        passes: problem.passes(),
+        seconds: planner.monitor.seconds(),
+        slab_errors: sums.values.iter().enumerate().map(slab_errors).collect(),
+        outlier_threshold: in_units(threshold),
+        outliers: outliers.collect(),
+        history: run.history,
+        warnings: Vec::new(),
+    };
+    rotate_to_svd(&mut run.factors);
+    let mut fit = Fit { model: Model::canonical(run.factors, 1.0 / problem.reading.scale), summary };
+    require!(
+        fit.model.weights.iter().all(|weight| weight.is_finite()),
+        "the model's weights are too large for 64-bit numbers; divide the data by a large constant"
+    );
+    fit.summary.warnings = warnings(problem, &fit);
+    Ok(fit)
+}
+
+fn warnings<T: Field>(problem: &Problem<'_, T>, fit: &Fit<T>) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let mut warn = |kind, message| warnings.push(Warning { kind, message });
+    let cause = match fit.summary.stop_reason {
+        StopReason::Converged => None,
+        StopReason::MaxIter => Some("it used all its iterations; raise max_iter, or try a lower rank"),
+        StopReason::TimeLimit => Some("it reached its time limit; go on from this model with init"),
+        StopReason::Cancelled => Some("it was interrupted; go on from this model with init"),
+    };
+    if let Some(cause) = cause {
+        warn(WarningKind::NotConverged, format!("the fit has not converged: {cause}"));
+    }
+    let diverging = diverging(&fit.model);
+    if !diverging.is_empty() {
+        let message = format!(
+            "components {} (from 0) are diverging: they grow while they cancel each other, so they mean nothing alone; try a lower rank or a constraint",
+            text::list(diverging)
+        );
+        warn(WarningKind::Diverging, message);
+    }
+    for (mode, slabs) in problem.coverage.iter().enumerate().filter(|(_, slabs)| slabs.contains(&0.0)) {
+        let empty = text::list((0..slabs.len()).filter(|&slab| slabs[slab] == 0.0));
+        warn(WarningKind::EmptySlabs, format!("mode {mode} has no data in slabs {empty} (from 0); their loadings are set to 0"));
+    }
+    let share = problem.parameter_share(fit.model.rank());
+    if share > 1.0 {
+        let message = format!(
+            "the model has more free parameters than the {} observed entries, so other models fit equally well; try a lower rank",
+            problem.observed
+        );
+        warn(WarningKind::Underdetermined, message);
+    }
+    warnings
+}
+
+/// The components that are large and point against another large one.
+fn diverging<T: Field>(model: &Model<T>) -> Vec<usize> {
+    let congruence = gram_product(&grams(&model.matrices()), &[]);
+    let sizes: Vec<f64> = model.weights.iter().map(|weight| weight / model.weights[0]).collect();
+    let pairs = |f: usize| (0..sizes.len()).map(move |g| (f, g));
+    let whole: f64 = (0..sizes.len()).flat_map(pairs).map(|(f, g)| sizes[f] * sizes[g] * congruence[(f, g)].re()).sum();
+    let cancels = |(f, g): (usize, usize)| {
+        let (small, large) = (sizes[f].min(sizes[g]), sizes[f].max(sizes[g]));
+        congruence[(f, g)].re() < CANCELLING && small > 0.4 * large && small * small > 1e-3 * whole
+    };
+    (0..sizes.len()).filter(|&f| pairs(f).any(cancels)).collect()
+}

@@ -1,0 +1,64 @@
+//! PARAFAC (CP) tensor decomposition that stays accurate under non-Gaussian noise.
+//!
+//! [`fit`] takes data and a rank, finds out the noise, and returns the model
+//! `x[i, j, k, …] ≈ Σ_f w[f] a[i, f] b[j, f] c[k, f] …`. [`Options`] has the settings.
+//!
+//! ```
+//! use polyad::ndarray::Array3;
+//!
+//! let clean = Array3::from_shape_fn((8, 9, 10), |(i, j, k)| {
+//!     let (i, j, k) = (i as f64, j as f64, k as f64);
+//!     i.sin() * j.cos() * k + (0.3 * i).exp() * (2.0 * j).sin() * k.cos()
+//! });
+//! let mut data = clean.clone();
+//! data[[1, 2, 3]] = 1e6; // a spike
+//! data[[4, 5, 6]] = f64::NAN; // a gap
+//!
+//! let fit = polyad::fit(&data, 2)?;
+//! assert!((fit.model.to_tensor() - clean).iter().all(|error| error.abs() < 1e-6));
+//! assert_eq!(fit.summary.outliers[0].index, [1, 2, 3]);
+//! # Ok::<(), polyad::Error>(())
+//! ```
+
+pub mod algebra;
+mod error;
+mod inspect;
+mod model;
+mod monitor;
+pub mod noise;
+pub mod optimize;
+mod options;
+mod plan;
+mod problem;
+pub mod random;
+mod result;
+mod solve;
+pub mod source;
+mod start;
+pub mod text;
+
+pub use error::{Error, Result};
+pub use model::Model;
+pub use monitor::{Observer, Progress, Stage};
+pub use ndarray;
+pub use options::{Init, Loss, MAX_RANK, Options, Solver};
+pub use polyad_kernel::{Block, Element, Field, MAX_MODES, NumberType, Threads, c32, c64};
+pub use result::{AnyFit, Fit, Outlier, StopReason, Summary, Warning, WarningKind};
+pub use source::Tensor;
+
+/// Fits a model of `rank` components with the default [`Options`]. NaN marks a missing entry.
+///
+/// ```
+/// let x = polyad::ndarray::Array3::from_elem((3, 4, 5), 2_u8);
+/// let fit = polyad::fit(&x, 1)?;
+/// assert!((fit.model.weights[0] - 240_f64.sqrt()).abs() < 1e-9);
+/// # Ok::<(), polyad::Error>(())
+/// ```
+pub fn fit<E, S, D>(x: &ndarray::ArrayBase<S, D>, rank: usize) -> Result<Fit<E::Field>>
+where
+    E: Element,
+    S: ndarray::Data<Elem = E>,
+    D: ndarray::Dimension,
+{
+    Options::new(rank).fit(x)
+}

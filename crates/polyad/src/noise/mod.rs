@@ -1,0 +1,68 @@
+//! Noise: what a fit finds in its residuals, and the loss that suits it.
+
+mod choose;
+mod likelihood;
+mod magnitudes;
+mod residuals;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use choose::{Verdict, approach, choose};
+pub(crate) use magnitudes::Magnitudes;
+pub(crate) use residuals::Residuals;
+
+use crate::named;
+
+named! {
+    /// A kind of noise.
+    pub enum NoiseKind as "kind of noise" {
+        /// The model is exact to rounding, apart from any outliers.
+        None = "none",
+        /// Gaussian; the scale is the standard deviation.
+        Gaussian = "gaussian",
+        /// Gaussian with some far outliers; the scale is that of the bulk.
+        Contaminated = "contaminated",
+        /// Laplace; the scale is the mean absolute value.
+        Laplace = "laplace",
+        /// Cauchy, or Student-t with about one degree of freedom.
+        Cauchy = "cauchy",
+        /// Student-t.
+        Student = "student",
+        /// Differs between slabs, as misfit and real measurements do; the scale is the standard
+        /// deviation of a Gaussian with the same 90th percentile.
+        Uneven = "uneven",
+    }
+}
+
+/// The noise in the residuals of a fit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Noise {
+    /// What `auto` found, or what a named loss assumes.
+    pub law: NoiseKind,
+    /// The scale of one real part, in the data's units, at weight 1.
+    pub scale: f64,
+    /// The degrees of freedom of a Cauchy or Student-t law.
+    pub degrees_of_freedom: Option<f64>,
+    /// Whether complex noise is heavy-tailed in its modulus, rather than in each part alone.
+    pub isotropic: bool,
+    /// The standard deviation of the Gaussian noise under which least squares would be as
+    /// accurate as this fit.
+    pub effective_scale: f64,
+}
+
+impl std::fmt::Display for Noise {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let isotropic = if self.isotropic { "isotropic " } else { "" };
+        match (self.law, self.degrees_of_freedom) {
+            (NoiseKind::None, _) => return write!(out, "none above rounding"),
+            (NoiseKind::Gaussian, _) => write!(out, "Gaussian"),
+            (NoiseKind::Contaminated, _) => write!(out, "Gaussian with outliers"),
+            (NoiseKind::Laplace, _) => write!(out, "Laplace"),
+            (NoiseKind::Cauchy, _) => write!(out, "{isotropic}Cauchy"),
+            (NoiseKind::Student, dof) => write!(out, "{isotropic}Student-t with {:.1} degrees of freedom", dof.unwrap_or(1.0)),
+            (NoiseKind::Uneven, _) => write!(out, "uneven between slabs (misfit or measured data)"),
+        }?;
+        write!(out, ", scale {}", crate::text::number(self.scale))
+    }
+}

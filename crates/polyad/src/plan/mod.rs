@@ -1,0 +1,96 @@
+//! A whole fit: check, scale, start, solve, and put the result in canonical form.
+
+mod explore;
+mod settle;
+
+use polyad_kernel::{Field, Matrix, Threads, c64};
+
+use crate::monitor::Monitor;
+use crate::noise::Verdict;
+use crate::problem::Problem;
+use crate::random::{Generator, generator};
+use crate::solve::{Goal, Run};
+use crate::source::{Reading, Source};
+use crate::{Fit, Loss, Observer, Options, Result, Solver, inspect, require};
+
+/// By default a fit stops when its squared step is this share of its squared statistical error.
+const STATISTICAL_TOLERANCE: f64 = 1e-4;
+
+/// A run whose noise has been estimated.
+#[derive(Clone)]
+pub(crate) struct Candidate<T: Field> {
+    pub run: Run<T>,
+    pub verdict: Verdict,
+}
+
+/// What every step of a fit needs.
+pub(crate) struct Planner<'a, T: Field> {
+    pub problem: Problem<'a, T>,
+    pub options: &'a Options,
+    pub monitor: Monitor<'a>,
+    pub solver: Solver,
+    pub starts: usize,
+    rng: Generator,
+}
+
+impl<T: Field> Planner<'_, T> {
+    fn is_robust(&self) -> bool {
+        self.options.loss != Loss::L2
+    }
+
+    /// The goal of the finished fit.
+    fn goal(&self) -> Goal {
+        let usual = if self.solver == Solver::GaussNewton { 1000 } else { 5000 };
+        Goal {
+            tolerance: self.options.tol.unwrap_or(STATISTICAL_TOLERANCE * self.noise_share()),
+            iterations: self.options.max_iter.unwrap_or(usual),
+        }
+    }
+
+    /// The share of the cost that the model gains by fitting noise.
+    fn noise_share(&self) -> f64 {
+        self.problem.parameter_share(self.options.rank).min(0.1)
+    }
+
+    /// The user's start, in the problem's units.
+    fn given_start(&self) -> Option<Vec<Matrix<T>>> {
+        let convert = |factor: &ndarray::Array2<c64>| Matrix::from(factor.view()).map(|value| T::new(value.re, value.im));
+        let mut factors: Vec<_> = self.options.start.as_ref()?.iter().map(convert).collect();
+        // Dividing by each factor's largest entry first keeps extreme units from overflowing.
+        let mut log_size = self.problem.reading.scale.log2();
+        for factor in &mut factors {
+            let largest = factor.values().iter().map(|value| value.abs()).fold(1e-300, f64::max).log2().round();
+            factor.scale((-largest).exp2());
+            log_size += largest;
+        }
+        factors[0].scale(log_size.clamp(-100.0, 100.0).exp2());
+        Some(factors)
+    }
+}
+
+pub(crate) fn fit<T: Field>(source: &dyn Source<T>, options: &Options, observer: &mut dyn Observer) -> Result<Fit<T>> {
+    let description = source.describe();
+    description.check()?;
+    let complex = description.number_type.is_complex();
+    require!(complex == T::COMPLEX, "the model's field must be complex if and only if the data is");
+    options.check(&description.shape, complex)?;
+
+    let monitor = Monitor::new(observer, options.time_limit);
+    let problem = Problem::survey(source, Reading::default(), options.loss != Loss::L2, Threads::at_most(options.threads))?;
+    let solver = if options.solver == Solver::Auto { Solver::GaussNewton } else { options.solver };
+    let mut planner = Planner { problem, options, monitor, solver, starts: 0, rng: generator(options.seed, 0) };
+    let best = planner.best_model()?;
+    inspect::conclude(&planner, best)
+}
+
+/// [`fit`], compiled in this crate, so that its dependents build quickly.
+#[inline(never)]
+pub(crate) fn fit_real(source: &dyn Source<f64>, options: &Options, observer: &mut dyn Observer) -> Result<Fit<f64>> {
+    fit(source, options, observer)
+}
+
+/// As [`fit_real`].
+#[inline(never)]
+pub(crate) fn fit_complex(source: &dyn Source<c64>, options: &Options, observer: &mut dyn Observer) -> Result<Fit<c64>> {
+    fit(source, options, observer)
+}

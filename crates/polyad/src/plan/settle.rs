@@ -1,0 +1,110 @@
+//! Takes one start to a minimum, renewing the noise estimate as the residuals shrink.
+
+use polyad_kernel::{Field, Penalty};
+
+use super::{Candidate, Planner};
+use crate::noise::{self, NoiseKind, Residuals, Verdict};
+use crate::solve::{Goal, Objective, Run, als, gauss_newton};
+use crate::{Loss, Result, Solver, StopReason};
+
+/// While the noise estimate still moves, steps under this share of the statistical error wait.
+const LOOSE: f64 = 0.1;
+/// Iterations between estimates of the noise, while it moves.
+const STAGE_ITERATIONS: usize = 25;
+/// The most estimates. Noise-free data needs one for each few digits.
+const MOST_STAGES: usize = 40;
+/// `l1` smooths the absolute value, by this much less at each stage.
+const SMOOTHING_STEP: f64 = 0.2;
+
+impl<T: Field> Planner<'_, T> {
+    fn descend(&mut self, objective: &Objective, run: &mut Run<T>, goal: Goal) -> Result<()> {
+        match self.solver {
+            Solver::Als => als::descend(&self.problem, objective, run, goal, &mut self.monitor),
+            _ => gauss_newton::descend(&self.problem, objective, run, goal, &mut self.monitor),
+        }
+    }
+
+    /// A short, inexact leg towards `goal`.
+    fn leg(&self, run: &Run<T>, goal: Goal) -> Goal {
+        let iterations = goal.iterations.min(run.history.len() + STAGE_ITERATIONS);
+        Goal { tolerance: goal.tolerance.max(LOOSE * self.noise_share()), iterations }
+    }
+
+    pub(super) fn judge(&self, run: &Run<T>, smoothing: f64) -> Verdict {
+        let residuals = Residuals::new(&self.problem, &run.factors);
+        noise::choose(self.options, &residuals, run.peak, self.problem.residual_unit(), smoothing)
+    }
+
+    /// The last smoothing of `l1`, over the median residual. What it costs is this times the share
+    /// of the residuals that the exact optimum makes zero.
+    fn least_smoothing(&self) -> f64 {
+        if self.problem.observed <= 2000 { 1e-6 } else { 1e-3 }
+    }
+
+    /// Fits the model plus clipped residuals until they stop shrinking. Unlike the final loss, this
+    /// pulls in every row that is still far off, and the peaks that a clipped start lacks.
+    pub(super) fn approach(&mut self, run: &mut Run<T>, goal: Goal) -> Result<()> {
+        let mut previous = f64::INFINITY;
+        for _ in 0..MOST_STAGES {
+            let verdict = noise::approach(&Residuals::new(&self.problem, &run.factors));
+            let width = verdict.noise.scale;
+            if (width > 0.6 * previous && run.end == StopReason::Converged) || width > 0.95 * previous || !run.may_go_on(goal, &self.monitor) {
+                break;
+            }
+            self.descend(&verdict.objective, run, self.leg(run, goal))?;
+            previous = width;
+        }
+        Ok(())
+    }
+
+    /// Minimises the loss from `run`, until the noise estimate and the model agree.
+    pub(super) fn settle(&mut self, mut run: Run<T>, earlier: Option<Verdict>, goal: Goal) -> Result<Candidate<T>> {
+        if !self.is_robust() {
+            self.descend(&Objective::SQUARED, &mut run, goal)?;
+            return Ok(Candidate { verdict: self.judge(&run, 0.0), run });
+        }
+        let least = if self.options.loss == Loss::L1 { self.least_smoothing() } else { 1.0 };
+        let mut smoothing = if earlier.is_some() { least } else { 1.0 };
+        let mut steady = earlier.is_some();
+        let mut verdict = earlier.unwrap_or_else(|| self.judge(&run, smoothing));
+        let mut wavering = 0;
+        for stage in 1.. {
+            let leg = if steady { goal } else { self.leg(&run, goal) };
+            let before = (run.history.len(), run.peak);
+            self.descend(&verdict.objective, &mut run, leg)?;
+            let stopped = self.monitor.stop.is_some() || run.history.len() >= goal.iterations;
+            if steady && before == (run.history.len(), run.peak) {
+                break;
+            }
+            let settled = smoothing == least;
+            smoothing = (smoothing * SMOOTHING_STEP).max(least);
+            let next = self.judge(&run, smoothing);
+            // Two laws that explain the residuals equally well can take turns for ever.
+            wavering += usize::from(settled && next.spread > 0.9 * verdict.spread);
+            if next.differs_from(&verdict) && wavering < 5 && stage < MOST_STAGES {
+                (verdict, steady) = (next, false);
+            } else if steady {
+                verdict = Verdict { objective: verdict.objective, ..next };
+                break;
+            } else {
+                (verdict, steady) = (Verdict { objective: verdict.objective, ..next }, true);
+                continue;
+            }
+            if stopped {
+                run.may_go_on(goal, &self.monitor);
+                break;
+            }
+        }
+        Ok(Candidate { run, verdict })
+    }
+
+    /// [`Planner::approach`] if the loss needs it, then [`Planner::settle`].
+    pub(super) fn refine(&mut self, mut run: Run<T>, clean: bool, goal: Goal) -> Result<Candidate<T>> {
+        let convex = matches!(self.options.loss, Loss::L2 | Loss::L1);
+        let gaussian = |verdict: Verdict| verdict.objective.penalty == Penalty::Squared || verdict.noise.law == NoiseKind::None;
+        if !convex && !(clean && gaussian(self.judge(&run, 1.0))) {
+            self.approach(&mut run, goal)?;
+        }
+        self.settle(run, None, goal)
+    }
+}

@@ -1,0 +1,214 @@
+//! A source made ready for solvers: checked, sampled, and scaled to a typical size of 1.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use polyad_kernel::{Field, Matrix, Threads, unravel};
+
+use crate::algebra::free_parameters;
+use crate::noise::Magnitudes;
+use crate::source::{Description, Emit, Entries, Pass, Reading, Reduction, Source, Sums};
+use crate::{Error, Result, require};
+
+/// Entries in the sample from which a robust fit learns the noise: its scale to about 1%.
+const ROBUST_SAMPLE: u64 = 8192;
+/// Least squares needs the sample only for units and for the outlier threshold.
+const PLAIN_SAMPLE: u64 = 192;
+/// Sums of squares between these bounds leave room for all later products.
+const SAFE_ENERGY: std::ops::Range<f64> = 1e-120..1e120;
+/// With this factor, or its inverse, the square of any finite number is finite and not zero.
+const RESCUE: f64 = 1e-163;
+
+/// The data of a fit.
+pub(crate) struct Problem<'a, T: Field> {
+    source: &'a dyn Source<T>,
+    pub description: Description,
+    pub reading: Reading,
+    pub threads: Threads,
+    /// The number of observed entries, and the sum of their squares, which may be infinite.
+    pub observed: u64,
+    pub energy: f64,
+    /// The largest weighted square of one real number.
+    pub peak: f64,
+    pub sample: Entries<T>,
+    /// For each mode, the total weight of each slab. Empty if the problem is plain.
+    pub coverage: Vec<Vec<f64>>,
+    /// Whether this is the user's data, rather than a core made from it.
+    pub original: bool,
+    passes: AtomicUsize,
+}
+
+/// The power of two nearest to `1 / size`: scaling by it is exact.
+fn inverse_unit(size: f64) -> f64 {
+    (-size.log2().round()).clamp(-1020.0, 1020.0).exp2()
+}
+
+impl<'a, T: Field> Problem<'a, T> {
+    /// A complete, unweighted source in good units, whose sum of squares is known.
+    pub fn core(source: &'a dyn Source<T>, energy: f64, threads: Threads) -> Self {
+        let description = source.describe();
+        Self {
+            source,
+            observed: description.shape.iter().map(|&size| size as u64).product(),
+            description,
+            reading: Reading::default(),
+            threads,
+            energy,
+            peak: 0.0,
+            sample: Entries::default(),
+            coverage: Vec::new(),
+            original: false,
+            passes: AtomicUsize::new(0),
+        }
+    }
+
+    /// Reads the data once, to check it and to find its units.
+    pub fn survey(source: &'a dyn Source<T>, reading: Reading, robust: bool, threads: Threads) -> Result<Self> {
+        let mut problem = Self { reading, original: true, ..Self::core(source, 0.0, threads) };
+        let wanted = if robust { ROBUST_SAMPLE } else { PLAIN_SAMPLE };
+        let step = problem.entries().div_ceil(wanted);
+        problem.sample = source.sample(&problem.reading, step)?;
+        problem.choose_units();
+        let mut sums = problem.measure()?;
+        require!(sums.count > 0, "every entry is missing (NaN, masked or of weight 0), so there is nothing to fit");
+
+        if !sums.energy.is_finite() {
+            problem.refuse_infinity()?;
+        }
+        // Least squares follows the largest entries, which a sample can miss.
+        let unseen = problem.sample.values.iter().all(|&value| value == T::ZERO);
+        if (unseen || !robust) && !SAFE_ENERGY.contains(&sums.energy) {
+            let rescue = if sums.energy > 1.0 { RESCUE } else { 1.0 / RESCUE };
+            let energy = if sums.energy.is_normal() { sums.energy } else { problem.energy_at(&[], rescue)? };
+            if energy > 0.0 {
+                let scale = if sums.energy.is_normal() { problem.reading.scale } else { rescue };
+                problem.rescale(inverse_unit(energy.sqrt() / scale));
+                sums = problem.measure()?;
+            }
+        }
+        (problem.observed, problem.energy, problem.peak) = (sums.count, sums.energy, sums.peak);
+
+        let sparser = problem.observed.div_ceil(wanted);
+        if 3 * sparser <= 2 * step {
+            problem.sample = source.sample(&problem.reading, sparser)?;
+        }
+        if !problem.is_plain() {
+            let ones = problem.ones();
+            let pass = Pass { weights: Some(Reduction::each_mode(&ones)), ..Pass::new(&problem.reading, &[]) };
+            let totals = problem.run(&pass)?.weights;
+            problem.coverage = totals.iter().map(|total| total.column(0).map(T::re).collect()).collect();
+        }
+        Ok(problem)
+    }
+
+    /// Scales typical values and weights to about 1, so that units of 1e±160 are harmless.
+    fn choose_units(&mut self) {
+        let sizes = self.sample.values.iter().map(|value| value.re().abs().max(value.im().abs()));
+        let sizes = Magnitudes::new(sizes.filter(|size| *size > 0.0 && size.is_finite()));
+        if !sizes.is_empty() {
+            // Noise-free peaks can have tails hundreds of decades below them.
+            self.rescale(inverse_unit(sizes.quantile(0.75).max(1e-30 * sizes.quantile(0.99))));
+        }
+        let heaviest = self.sample.weights.iter().copied().fold(0.0, f64::max);
+        if heaviest > 0.0 && heaviest != 1.0 {
+            self.reading.weight_scale = inverse_unit(heaviest);
+            self.sample.weights.iter_mut().for_each(|weight| *weight *= self.reading.weight_scale);
+        }
+    }
+
+    fn rescale(&mut self, scale: f64) {
+        let old = std::mem::replace(&mut self.reading.scale, scale);
+        self.sample.values.iter_mut().for_each(|value| *value = value.scale(1.0 / old).scale(scale));
+    }
+
+    fn measure(&self) -> Result<Sums<T>> {
+        self.run(&Pass::new(&self.reading, &[]))
+    }
+
+    /// The sum of squared residuals when the stored numbers are multiplied by `scale` instead.
+    fn energy_at(&self, model: &[Matrix<T>], scale: f64) -> Result<f64> {
+        let mut model = model.to_vec();
+        if let Some(first) = model.first_mut() {
+            first.scale(scale / self.reading.scale);
+        }
+        Ok(self.run(&Pass::new(&Reading { scale, ..self.reading.clone() }, &model))?.energy)
+    }
+
+    /// `‖x − model‖ / ‖x‖`, given the residual's `energy`, also where squares overflow.
+    pub fn relative_error(&self, model: &[Matrix<T>], energy: f64) -> Result<f64> {
+        Ok(if self.energy == 0.0 {
+            0.0
+        } else if self.energy.is_finite() && energy.is_finite() {
+            (energy / self.energy).sqrt()
+        } else {
+            (self.energy_at(model, RESCUE)? / self.energy_at(&[], RESCUE)?).sqrt()
+        })
+    }
+
+    fn refuse_infinity(&self) -> Result<()> {
+        let reading = Reading { scale: 1e-300, ..self.reading.clone() };
+        let emit = Emit::Squares { cap: 1e100, list_above: 1e100, most: 1 };
+        let Some(outlier) = self.run(&Pass { emit, ..Pass::new(&reading, &[]) })?.outliers.pop() else {
+            return Ok(());
+        };
+        let index = self.index_of(outlier.position);
+        Err(Error::Input(format!("entry {index:?} is infinite; write NaN there to leave it out of the fit")))
+    }
+
+    pub fn run(&self, pass: &Pass<'_, T>) -> Result<Sums<T>> {
+        self.passes.fetch_add(1, Ordering::Relaxed);
+        Ok(self.source.run(pass, self.threads)?)
+    }
+
+    /// Every observed entry.
+    pub fn all_entries(&self) -> Result<std::borrow::Cow<'_, Entries<T>>> {
+        Ok(if self.sample.values.len() as u64 == self.observed {
+            std::borrow::Cow::Borrowed(&self.sample)
+        } else {
+            self.passes.fetch_add(1, Ordering::Relaxed);
+            std::borrow::Cow::Owned(self.source.sample(&self.reading, 1)?)
+        })
+    }
+
+    pub fn passes(&self) -> usize {
+        self.passes.load(Ordering::Relaxed)
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.description.shape
+    }
+
+    pub fn entries(&self) -> u64 {
+        self.shape().iter().map(|&size| size as u64).product()
+    }
+
+    pub fn index_of(&self, position: u64) -> Vec<usize> {
+        let mut index = vec![0; self.shape().len()];
+        unravel(position, self.shape(), &mut index);
+        index
+    }
+
+    /// Whether every entry is observed, with the same weight.
+    pub fn is_plain(&self) -> bool {
+        !self.description.weighted && self.reading.slab_weights.is_empty() && self.observed == self.entries()
+    }
+
+    /// The mean weight over all entries, with the missing ones as 0.
+    pub fn mean_weight(&self) -> f64 {
+        self.coverage.first().map_or(1.0, |slabs| slabs.iter().sum::<f64>() / self.entries() as f64)
+    }
+
+    /// Free parameters over observed real numbers.
+    pub fn parameter_share(&self, rank: usize) -> f64 {
+        free_parameters(self.shape(), rank, false) as f64 / self.observed as f64
+    }
+
+    /// The size in the user's units of a weighted residual of 1.
+    pub fn residual_unit(&self) -> f64 {
+        1.0 / self.reading.scale / self.reading.weight_scale.sqrt()
+    }
+
+    /// The factors whose contraction sums each slab.
+    pub fn ones(&self) -> Vec<Matrix<T>> {
+        self.shape().iter().map(|&size| Matrix::filled(size, 1, T::ONE)).collect()
+    }
+}

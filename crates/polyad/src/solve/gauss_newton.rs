@@ -1,0 +1,194 @@
+//! Damped Gauss-Newton (Levenberg-Marquardt) for every loss, at one pass an iteration.
+//!
+//! The pass gives the exact gradient. The curvature is that of weights which are a product over the
+//! modes: exact for plain least squares, and close for independent noise. Secant pairs, as in
+//! L-BFGS, correct the rest, and a small problem that still crawls gets its exact matrix.
+
+use std::collections::VecDeque;
+
+use polyad_kernel::{Field, Matrix};
+
+use super::separable::Separable;
+use super::{Goal, Objective, Run, add_scaled, dense, dot};
+use crate::algebra::balance;
+use crate::monitor::Monitor;
+use crate::problem::Problem;
+use crate::source::{Pass, Reduction};
+use crate::{Result, StopReason};
+
+/// Secant pairs kept.
+const MEMORY: usize = 8;
+/// Iterations between measurements of the rows' weights.
+const REWEIGH_EVERY: usize = 6;
+/// The range of the relative damping. Above it no step can lower the cost any more.
+const LEAST_DAMPING: f64 = 1e-14;
+const MOST_DAMPING: f64 = 1e10;
+/// A gain below this share of the model's energy is rounding error.
+const ROUNDING: f64 = 1e-30;
+
+/// What a pass found at one model.
+#[derive(Clone)]
+pub(crate) struct Slope<T> {
+    objective: Objective,
+    cost: f64,
+    peak: f64,
+    /// Minus the gradient.
+    descent: Vec<Matrix<T>>,
+    /// Weights of each mode's rows, whose product stands for the entries' curvatures.
+    row_weights: Vec<Vec<f64>>,
+}
+
+fn measure<T: Field>(problem: &Problem<'_, T>, objective: &Objective, factors: &[Matrix<T>], weigh: bool) -> Result<Slope<T>> {
+    let probes: Vec<_> = factors.iter().filter(|_| weigh && !objective.is_plain(problem)).map(leverage).collect();
+    let sums = problem.run(&Pass {
+        values: Some(Reduction::each_mode(factors)),
+        weights: (!probes.is_empty()).then(|| Reduction::each_mode(&probes)),
+        ..objective.pass(problem, factors)
+    })?;
+    let mean = probes.first().map_or(1.0, |probe| probe.dot(&sums.weights[0])).max(1e-100);
+    let shared = (mean * objective.stiffness).powf(1.0 / factors.len() as f64);
+    let relative = |slabs: &Matrix<T>| slabs.column(0).map(|slab| (slab.re() / mean).max(1e-4) * shared).collect();
+    let row_weights = sums.weights.iter().map(relative).collect();
+    Ok(Slope { objective: objective.clone(), cost: sums.cost, peak: sums.peak, descent: sums.values, row_weights })
+}
+
+/// Each row's share of a factor's energy. Weights matter most where the model is large.
+fn leverage<T: Field>(factor: &Matrix<T>) -> Matrix<T> {
+    let inverses: Vec<f64> = factor.column_norms().iter().map(|norm| 1.0 / (norm * norm + 1e-290)).collect();
+    let even = 0.1 / factor.rows() as f64;
+    let mut shares = Matrix::from_fn(factor.rows(), 1, |row, _| {
+        T::real(even + factor.row(row).iter().zip(&inverses).map(|(a, inverse)| a.abs2() * inverse).sum::<f64>())
+    });
+    shares.scale(1.0 / shares.column(0).map(T::re).sum::<f64>());
+    shares
+}
+
+/// A step, the fall of the descent direction over it, and the step in the damping's metric.
+struct Secant<T> {
+    step: Vec<Matrix<T>>,
+    change: Vec<Matrix<T>>,
+    weighed: Vec<Matrix<T>>,
+}
+
+/// The L-BFGS two-loop recursion for the damped curvature, around the separable solve.
+fn corrected_step<T: Field>(curvature: &Separable<T>, secants: &VecDeque<Secant<T>>, descent: &[Matrix<T>], damping: f64) -> Vec<Matrix<T>> {
+    let mut right = descent.to_vec();
+    let mut passed = Vec::with_capacity(secants.len());
+    for secant in secants.iter().rev() {
+        let along = dot(&secant.step, &secant.change) + damping * dot(&secant.step, &secant.weighed);
+        let share = dot(&secant.step, &right) / along;
+        add_scaled(&mut right, -share, &secant.change);
+        add_scaled(&mut right, -share * damping, &secant.weighed);
+        passed.push((share, along));
+    }
+    let mut step = curvature.solve(right, damping);
+    for (secant, (share, along)) in secants.iter().zip(passed.into_iter().rev()) {
+        let back = (dot(&secant.change, &step) + damping * dot(&secant.weighed, &step)) / along;
+        add_scaled(&mut step, share - back, &secant.step);
+    }
+    step
+}
+
+/// Whether some component has much more of its size in one mode than in another.
+fn is_lopsided<T: Field>(factors: &[Matrix<T>]) -> bool {
+    let first = factors[0].column_norms();
+    factors[1..].iter().any(|factor| factor.column_norms().iter().zip(&first).any(|(a, b)| a.max(*b) > 3.0 * a.min(*b) && a * b > 0.0))
+}
+
+/// Lowers `objective` from `run`'s model.
+pub(crate) fn descend<T: Field>(problem: &Problem<'_, T>, objective: &Objective, run: &mut Run<T>, goal: Goal, monitor: &mut Monitor<'_>) -> Result<()> {
+    let mut here = match run.slope.take().filter(|slope| slope.objective == *objective) {
+        Some(slope) => slope,
+        None => {
+            balance(&mut run.factors);
+            measure(problem, objective, &run.factors, true)?
+        }
+    };
+    (run.cost, run.peak) = (here.cost, here.peak);
+    let plain = objective.is_plain(problem);
+    // The exact matrix takes over once the cheap steps have cost as much as a few exact ones.
+    let patience = dense::relative_cost(problem, run.rank()).filter(|_| !plain).map(|cost| {
+        if objective.stiffness < 0.3 { 0 } else { 8 + (4.0 * cost) as usize }
+    });
+    let mut entries = None;
+    let mut secants = VecDeque::new();
+    let (mut small_steps, mut growth, mut caution) = (0, 4.0, 0.3);
+
+    for iteration in 0.. {
+        let curvature = Separable::new(&run.factors, &here.row_weights);
+        let damping = run.damping * curvature.mean_diagonal();
+        if patience == Some(iteration) {
+            entries = Some(problem.all_entries()?);
+        }
+        let exact = entries.as_ref().and_then(|entries| {
+            let normal = dense::normal_matrix(entries, &run.factors, objective, caution);
+            let mean = normal.diagonal().sum::<f64>() / normal.rows() as f64;
+            dense::solve(normal, &here.descent, run.damping.max(1e-12) * mean).map(|step| (step, run.damping * mean))
+        });
+        let is_exact = exact.is_some();
+        let (step, damping) = exact.unwrap_or_else(|| (corrected_step(&curvature, &secants, &here.descent, damping), damping));
+        let weighed = if is_exact { step.clone() } else { curvature.weigh(&step) };
+        let (along, held_back) = (dot(&here.descent, &step), damping * dot(&step, &weighed));
+        let predicted = 0.5 * (along + held_back);
+
+        let resolution = (ROUNDING * curvature.energy()).max(2.0 * f64::EPSILON * here.cost);
+        let is_small = predicted <= goal.tolerance * objective.ordinary(problem, here.cost);
+        small_steps = if is_small { small_steps + 1 } else { 0 };
+        // A small step proves little while the damping is what keeps it small.
+        let free = held_back <= 0.02 * along && run.damping <= 10.0 * Run::<T>::NEAR;
+        if (is_small && (free || small_steps >= 3)) || predicted <= resolution || run.damping > MOST_DAMPING {
+            if run.history.is_empty() {
+                run.record(problem, monitor);
+            }
+            run.end = StopReason::Converged;
+            run.damping = run.damping.min(Run::<T>::NEAR);
+            break;
+        }
+        if !run.may_go_on(goal, monitor) {
+            break;
+        }
+
+        let mut trial = run.factors.clone();
+        add_scaled(&mut trial, 1.0, &step);
+        let rebalanced = is_lopsided(&trial);
+        if rebalanced {
+            balance(&mut trial);
+        }
+        let reweigh = (iteration + 1) % REWEIGH_EVERY == 0 || predicted > 0.2 * here.cost;
+        let mut there = measure(problem, objective, &trial, reweigh)?;
+        let gain = (here.cost - there.cost) / predicted;
+        if gain > 0.0 && there.descent.iter().all(|part| part.finite().is_some()) {
+            run.damping = (run.damping * (1.0 - (2.0 * gain - 1.0).powi(3)).max(0.1)).max(LEAST_DAMPING);
+            caution *= if gain > 0.7 { 0.3 } else { 1.0 };
+            growth = 4.0;
+            let mut change = std::mem::take(&mut here.descent);
+            add_scaled(&mut change, -1.0, &there.descent);
+            // Plain least squares needs no correction while its model predicts the cost well.
+            if rebalanced || (plain && predicted > 0.01 * here.cost) {
+                secants.clear();
+            } else if dot(&step, &change) > 1e-3 * along {
+                secants.push_back(Secant { step, change, weighed });
+                secants.drain(..secants.len().saturating_sub(MEMORY));
+            }
+            if !reweigh {
+                there.row_weights = here.row_weights;
+            }
+            (here, run.factors) = (there, trial);
+            (run.cost, run.peak) = (here.cost, here.peak);
+        } else {
+            if is_exact && caution < 0.3 {
+                caution = (caution * 10.0).max(1e-6);
+                run.damping *= 2.0;
+            } else {
+                // Jump to a damping that shortens this step, however small it was before.
+                let felt = 0.1 * run.damping * along / held_back;
+                run.damping = (run.damping * growth).max(if felt.is_finite() { felt.min(1.0) } else { 0.0 });
+                growth *= 2.0;
+            }
+            secants.clear();
+        }
+        run.record(problem, monitor);
+    }
+    run.slope = Some(here);
+    Ok(())
+}

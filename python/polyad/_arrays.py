@@ -1,0 +1,64 @@
+"""Array-likes as the arrays that Rust reads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+_READ_IN_PLACE = frozenset(np.dtype(code) for code in "fdFD?bhilqBHILQ")
+
+
+def numbers(values: ArrayLike, name: str) -> Array:
+    """`values` as an aligned array in native byte order. It is copied only if it must be."""
+    array = np.asarray(values)
+    if array.dtype in _READ_IN_PLACE and array.flags.aligned:
+        # A field of a record array can be aligned and still have steps between whole numbers.
+        whole_steps = array.flags.forc or not any(step % array.itemsize for step in array.strides)
+        return array if whole_steps else array.copy()
+    if array.dtype.kind not in "fciuO":
+        raise ValueError(f"{name} has type {array.dtype}, but numbers are needed")
+    try:
+        return array.astype(complex if array.dtype.kind == "c" else float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers alone: {error}") from None
+
+
+def observed(x: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array | None]:
+    """The values and their weights, with weight 0 under a mask."""
+    values = numbers(x, "x")
+    if weights is not None:
+        weights = numbers(weights, "weights")
+        if weights.ndim == values.ndim and all(
+            ours in (1, theirs) for ours, theirs in zip(weights.shape, values.shape, strict=True)
+        ):
+            weights = np.broadcast_to(weights, values.shape)
+    mask = getattr(x, "_mask", False)
+    if mask is not False and mask.any():
+        if weights is None:
+            return values, ~mask
+        if weights.shape == values.shape:
+            return values, np.where(mask, 0, weights)
+    return values, weights
+
+
+def factor_list(model: Any, name: str) -> list[Array]:
+    """Complex factors from a list of matrices or a (weights, factors) pair, weights included."""
+    try:
+        parts = list(model)
+    except TypeError:
+        raise ValueError(f"{name} must be a fit or a list of factor matrices") from None
+    weights = None
+    if len(parts) == 2 and (parts[0] is None or np.ndim(parts[0]) == 1):
+        weights, parts = parts
+    factors = [numbers(factor, name).astype(complex) for factor in parts]
+    if not factors or any(factor.ndim != 2 for factor in factors):
+        raise ValueError(f"{name} must have one matrix for each mode")
+    if weights is not None:
+        if len(weights) != factors[0].shape[1]:
+            raise ValueError(f"{name} must have one weight for each column")
+        factors[0] *= weights
+    return factors

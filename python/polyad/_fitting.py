@@ -1,0 +1,81 @@
+"""`polyad.fit`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from polyad import _core
+from polyad._arrays import factor_list, observed
+from polyad._result import Fit
+
+
+def fit(
+    x: ArrayLike,
+    rank: int,
+    *,
+    loss: str = "auto",
+    scale: float | None = None,
+    solver: str = "auto",
+    weights: ArrayLike | None = None,
+    init: Any = None,
+    starts: int | None = None,
+    seed: int = 0,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    time_limit: float | None = None,
+    threads: int | None = None,
+    progress: Callable[[_core.Progress], object] | bool | None = None,
+) -> Fit:
+    """Fit a PARAFAC model of `rank` components to `x`.
+
+    Args:
+        x: Real, integer or complex data of two or more modes. NaN or a mask means missing.
+        rank: The number of components.
+        loss: `auto` finds the noise itself. Or `l2`, `l1`, `huber`, `cauchy` or `student`.
+        scale: The noise scale for `huber`, `cauchy` and `student`; estimated by default.
+        solver: `auto`, `als` or `gauss-newton`.
+        weights: The inverse of each entry's relative noise variance; 0 means missing.
+        init: `algebraic`, `svd` or `random`; or the one start, as factor matrices, a fit or a
+            TensorLy `CPTensor`. By default the fit searches until its starts agree.
+        starts: The exact number of starts; those after the first are random.
+        seed: Fixes every random choice.
+        max_iter: The most iterations of one start.
+        tol: Stop when the cost can fall by less than this share. By default the fit stops when
+            its step is about 1% of the statistical error.
+        time_limit: Seconds after which to return the best model so far.
+        threads: The most threads. The result does not depend on it.
+        progress: `True` draws a bar. A function gets a `Progress` after each step, and may raise
+            `StopIteration` to end the fit with its best model.
+
+    Raises:
+        ValueError: The data or an option is not valid.
+        KeyboardInterrupt: On Ctrl-C. Its attribute `fit` is the best model so far.
+
+    >>> import numpy as np, polyad
+    >>> weights, factors = polyad.fit(np.ones((4, 9, 16)), 1)
+    >>> weights.round(6), factors[0].round(6).ravel()
+    (array([24.]), array([0.5, 0.5, 0.5, 0.5]))
+    """
+    named = init is None or isinstance(init, str)
+    settings = {
+        "rank": rank,
+        "loss": loss,
+        "scale": scale,
+        "solver": solver,
+        "init" if named else "start": init if named else factor_list(init, "init"),
+        "starts": starts,
+        "seed": seed,
+        "max_iter": max_iter,
+        "tol": tol,
+        "time_limit": time_limit,
+        "threads": threads,
+    }
+    fitted, raised = _core.fit(*observed(x, weights), settings, progress)
+    result = Fit(fitted)
+    if raised is not None:
+        vars(raised)["fit"] = result
+        raise raised
+    return result
