@@ -6,7 +6,8 @@ use std::io::{ErrorKind, Write};
 use crate::failure::{Failure, Outcome};
 
 fn plain(text: impl Display) -> String {
-    text.to_string().replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "\u{fffd}")
+    text.to_string()
+        .replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), "\u{fffd}")
 }
 
 /// Prints a line of the result. A reader that has left, as `head` does, is no error.

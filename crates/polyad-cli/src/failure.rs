@@ -7,8 +7,6 @@ use crate::console;
 /// Why a command failed.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
-    #[error("{0}")]
-    Usage(String),
     #[error(transparent)]
     Fit(#[from] polyad::Error),
     #[error(transparent)]
@@ -26,9 +24,13 @@ impl Failure {
     pub fn report(self) -> u8 {
         console::note(format_args!("error: {self}"));
         match self {
-            Self::File(polyad_io::Error::Write(_, error)) if error.kind() != ErrorKind::NotFound => 1,
+            Self::File(polyad_io::Error::Write(_, error))
+                if error.kind() != ErrorKind::NotFound =>
+            {
+                1
+            }
             Self::Fit(polyad::Error::Source(_)) | Self::Output(_) | Self::Interrupted => 1,
-            Self::Usage(_) | Self::Fit(_) | Self::File(_) => 2,
+            Self::Fit(_) | Self::File(_) => 2,
         }
     }
 }

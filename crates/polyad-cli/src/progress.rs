@@ -20,9 +20,21 @@ pub struct Bar {
 impl Default for Bar {
     fn default() -> Self {
         // A fit cannot know how many iterations it needs, so the bar shows motion and no total.
-        let frames = ["[==      ]", "[ ==     ]", "[  ==    ]", "[   ==   ]", "[    ==  ]", "[     == ]", "[      ==]", ""];
+        let frames = [
+            "[==      ]",
+            "[ ==     ]",
+            "[  ==    ]",
+            "[   ==   ]",
+            "[    ==  ]",
+            "[     == ]",
+            "[      ==]",
+            "",
+        ];
         let style = ProgressStyle::default_spinner().tick_strings(&frames);
-        Self { bar: ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear), drawn: 0.0 }
+        Self {
+            bar: ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear),
+            drawn: 0.0,
+        }
     }
 }
 
@@ -30,8 +42,15 @@ impl Observer for Bar {
     fn observe(&mut self, progress: &Progress) -> ControlFlow<()> {
         if (progress.seconds - self.drawn).abs() >= REDRAW {
             self.drawn = progress.seconds;
-            let error = if progress.error.is_nan() { String::new() } else { format!(", error {}", text::number(progress.error)) };
-            self.bar.set_message(format!("{:.1} s, {}, iteration {}{error}", progress.seconds, progress.stage, progress.iteration));
+            let error = if progress.error.is_nan() {
+                String::new()
+            } else {
+                format!(", error {}", text::number(progress.error))
+            };
+            self.bar.set_message(format!(
+                "{:.1} s, {}, iteration {}{error}",
+                progress.seconds, progress.stage, progress.iteration
+            ));
             self.bar.tick();
         }
         ControlFlow::Continue(())
@@ -51,6 +70,10 @@ static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
 pub(crate) fn watcher() -> impl Observer {
     let (mut bar, interrupted) = (Bar::default(), &**INTERRUPTED);
     move |progress: &Progress| {
-        if interrupted.load(Ordering::Relaxed) { ControlFlow::Break(()) } else { bar.observe(progress) }
+        if interrupted.load(Ordering::Relaxed) {
+            ControlFlow::Break(())
+        } else {
+            bar.observe(progress)
+        }
     }
 }

@@ -21,7 +21,8 @@ pub(crate) struct Input {
 
 impl Input {
     pub fn read(&self) -> Outcome<Dataset> {
-        let dataset = polyad_io::read(&self.data, &ReadOptions { variable: self.variable.clone() })?;
+        let dataset =
+            polyad_io::read(&self.data, &ReadOptions { variable: self.variable.clone() })?;
         dataset.notes.iter().for_each(|note| console::note(format_args!("note: {note}")));
         Ok(dataset)
     }
@@ -65,13 +66,27 @@ pub(crate) struct Fitting {
 
 impl Fitting {
     pub fn options(&self, rank: usize) -> Outcome<Options> {
-        let Self { loss, scale, solver, starts, seed, max_iter, tol, time_limit, threads, .. } = *self;
-        let options = Options { loss, scale, solver, starts, seed, max_iter, tol, time_limit, threads, ..Options::new(rank) };
+        let Self { loss, scale, solver, starts, seed, max_iter, tol, time_limit, threads, .. } =
+            *self;
+        let options = Options {
+            loss,
+            scale,
+            solver,
+            starts,
+            seed,
+            max_iter,
+            tol,
+            time_limit,
+            threads,
+            ..Options::new(rank)
+        };
         let Some(init) = self.init.as_deref() else { return Ok(options) };
         match init.to_string_lossy().parse::<Init>() {
             Ok(kind) => Ok(options.init(kind)),
             Err(error) if !init.exists() && Path::extension(init).is_none() => Err(error.into()),
-            Err(_) => Ok(with_fit!(ModelFile::load(init)?.fit, fit => options.start_from(&fit.model))),
+            Err(_) => {
+                Ok(with_fit!(ModelFile::load(init)?.fit, fit => options.start_from(&fit.model)))
+            }
         }
     }
 }

@@ -66,8 +66,13 @@ impl Values {
     pub(crate) fn new(bytes: Bytes, start: usize, packing: Packing) -> Parsed<Self> {
         let values = Self { bytes, start, packing };
         if values.try_block().is_none() {
-            let (shape, found) = (polyad::text::shape(&values.packing.shape), values.bytes.len().saturating_sub(start));
-            return Err(fault!("the header promises {shape} values, but only {found} bytes follow; the file is cut short or damaged"));
+            let (shape, found) = (
+                polyad::text::shape(&values.packing.shape),
+                values.bytes.len().saturating_sub(start),
+            );
+            return Err(fault!(
+                "the header promises {shape} values, but only {found} bytes follow; the file is cut short or damaged"
+            ));
         }
         Ok(values)
     }
@@ -76,13 +81,24 @@ impl Values {
     pub fn from_slice<T: Field>(values: &[T], shape: &[usize]) -> Self {
         assert_eq!(values.len(), shape.iter().product::<usize>());
         let big_endian = cfg!(target_endian = "big");
-        let packing = Packing { number_type: T::TYPE, big_endian, shape: shape.to_vec(), fortran_order: false };
+        let packing = Packing {
+            number_type: T::TYPE,
+            big_endian,
+            shape: shape.to_vec(),
+            fortran_order: false,
+        };
         Self { bytes: Bytes::Owned(bytemuck::cast_slice(values).to_vec()), start: 0, packing }
     }
 
     fn try_block(&self) -> Option<Block<'_>> {
         let Packing { number_type, big_endian, shape, fortran_order } = &self.packing;
-        Block::from_bytes(self.bytes.get(self.start..)?, *number_type, *big_endian, shape, *fortran_order)
+        Block::from_bytes(
+            self.bytes.get(self.start..)?,
+            *number_type,
+            *big_endian,
+            shape,
+            *fortran_order,
+        )
     }
 
     /// A view for a fit.
@@ -102,7 +118,8 @@ impl Values {
 
     /// The packed numbers.
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes[self.start..][..self.shape().iter().product::<usize>() * self.packing.number_type.size()]
+        &self.bytes[self.start..]
+            [..self.shape().iter().product::<usize>() * self.packing.number_type.size()]
     }
 }
 
@@ -120,7 +137,9 @@ pub struct Mode {
 impl Mode {
     /// Whether the mode describes `size` slabs, with a finite axis.
     pub fn suits(&self, size: usize) -> bool {
-        self.axis.as_ref().is_none_or(|axis| axis.len() == size && axis.iter().all(|value| value.is_finite()))
+        self.axis
+            .as_ref()
+            .is_none_or(|axis| axis.len() == size && axis.iter().all(|value| value.is_finite()))
             && self.labels.as_ref().is_none_or(|labels| labels.len() == size)
     }
 }

@@ -70,7 +70,8 @@ impl ModelFile {
     /// The named arrays of the model.
     pub(crate) fn arrays(&self) -> Vec<(String, Values)> {
         let weights = self.fit.weights().to_vec();
-        let mut arrays = vec![("weights".to_owned(), Values::from_slice(&weights, &[weights.len()]))];
+        let mut arrays =
+            vec![("weights".to_owned(), Values::from_slice(&weights, &[weights.len()]))];
         with_fit!(&self.fit, fit => for (mode, factor) in fit.model.matrices().iter().enumerate() {
             arrays.push((format!("factor_{mode}"), Values::from_slice(factor.values(), &[factor.rows(), factor.columns()])));
         });
@@ -78,35 +79,56 @@ impl ModelFile {
     }
 
     fn write_npz(&self, out: impl Write + Seek) -> io::Result<()> {
-        let meta = Meta { format_version: FORMAT_VERSION, modes: self.modes.clone(), summary: self.fit.summary().clone() };
+        let meta = Meta {
+            format_version: FORMAT_VERSION,
+            modes: self.modes.clone(),
+            summary: self.fit.summary().clone(),
+        };
         let text = serde_json::to_vec(&meta)?;
-        let packing = Packing { number_type: NumberType::U8, big_endian: false, shape: vec![text.len()], fortran_order: false };
+        let packing = Packing {
+            number_type: NumberType::U8,
+            big_endian: false,
+            shape: vec![text.len()],
+            fortran_order: false,
+        };
         let mut arrays = self.arrays();
-        arrays.push(("meta".into(), Values::new(Bytes::Owned(text), 0, packing).expect("the lengths agree")));
+        arrays.push((
+            "meta".into(),
+            Values::new(Bytes::Owned(text), 0, packing).expect("the lengths agree"),
+        ));
         npz::write(out, arrays.iter().map(|(name, values)| (name.as_str(), values)))
     }
 
     fn parse(bytes: &[u8]) -> Parsed<Self> {
-        let mut archive = Archive::open(bytes).map_err(|fault| fault!("this is not a polyad model file; {}", fault.0))?;
+        let mut archive = Archive::open(bytes)
+            .map_err(|fault| fault!("this is not a polyad model file; {}", fault.0))?;
         if !archive.has("meta") || !archive.has("weights") {
-            return Err(fault!("this is not a polyad model file: it lacks the array meta or weights"));
+            return Err(fault!(
+                "this is not a polyad model file: it lacks the array meta or weights"
+            ));
         }
         let text = archive.array("meta")?;
         let damaged = |error: serde_json::Error| fault!("the model's meta is damaged: {error}");
         let Version { format_version } = serde_json::from_slice(text.bytes()).map_err(damaged)?;
         if format_version > FORMAT_VERSION {
-            return Err(fault!("the model has format version {format_version}, and this polyad reads up to {FORMAT_VERSION}; upgrade polyad"));
+            return Err(fault!(
+                "the model has format version {format_version}, and this polyad reads up to {FORMAT_VERSION}; upgrade polyad"
+            ));
         }
         let Meta { modes, summary, .. } = serde_json::from_slice(text.bytes()).map_err(damaged)?;
         let weights = archive.array("weights")?;
-        let factors = (0..modes.len()).map(|mode| archive.array(&format!("factor_{mode}"))).collect::<Parsed<Vec<_>>>()?;
+        let factors = (0..modes.len())
+            .map(|mode| archive.array(&format!("factor_{mode}")))
+            .collect::<Parsed<Vec<_>>>()?;
         let fit = if factors.iter().any(|factor| factor.packing().number_type.is_complex()) {
             AnyFit::Complex(Fit { model: model(&weights, &factors)?, summary })
         } else {
             AnyFit::Real(Fit { model: model(&weights, &factors)?, summary })
         };
         let shape = fit.shape();
-        if !modes.iter().zip(&shape).all(|(mode, &size)| mode.suits(size)) || !fit.summary().suits(&shape, fit.weights().len()) {
+        if !modes.iter().zip(&shape).all(|(mode, &size)| mode.suits(size))
+            || !fit.summary().suits(&shape, fit.weights().len())
+        {
             return Err(fault!("the model's meta does not match its factors"));
         }
         Ok(Self { fit, modes })
@@ -123,5 +145,8 @@ fn model<T: Field>(weights: &Values, factors: &[Values]) -> Parsed<Model<T>> {
     if weights.shape().len() != 1 || weights.packing().number_type.is_complex() {
         return Err(fault!("the weights must be a real vector"));
     }
-    Ok(Model::new(Some(Array1::from(weights.block().to_vec::<f64>())), factors.iter().map(factor).collect::<Parsed<_>>()?)?)
+    Ok(Model::new(
+        Some(Array1::from(weights.block().to_vec::<f64>())),
+        factors.iter().map(factor).collect::<Parsed<_>>()?,
+    )?)
 }

@@ -256,7 +256,10 @@ impl<'a> Block<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Columns<'a> {
     /// `count` neighbours in memory.
-    Packed { start: isize, count: usize },
+    Packed {
+        start: isize,
+        count: usize,
+    },
     At(&'a [isize]),
 }
 
@@ -306,7 +309,8 @@ fn convert_run<B: Copy>(from: &[B], to: &mut [f64], decode: &impl Fn(B) -> f64) 
     for vector in 0..from.len().div_ceil(STEP) {
         let at = (vector * STEP).min(last);
         let values: [B; STEP] = from[at..at + STEP].try_into().expect("a whole vector");
-        to[at..at + STEP].copy_from_slice(&std::array::from_fn::<_, STEP, _>(|n| decode(values[n])));
+        to[at..at + STEP]
+            .copy_from_slice(&std::array::from_fn::<_, STEP, _>(|n| decode(values[n])));
     }
 }
 

@@ -8,8 +8,44 @@ use crate::layout::{Side, Task};
 use crate::simd::{Aligned, MAX_LANES, vectorized};
 use crate::{Field, Matrix};
 
+/// Runs `$body` on each group of `$size` components from `$first` on. The sizes are constants, so
+/// a group is one vector; a plain loop as short as a rank would spend its time in a scalar tail.
+macro_rules! in_groups {
+    ($rank:expr, |$first:ident, $size:ident| $body:block) => {{
+        let mut $first = 0;
+        in_groups!(@ $rank, $first, $size, $body, 8 4 2 1);
+    }};
+    (@ $rank:expr, $first:ident, $size:ident, $body:block, $($sizes:literal)*) => {$(
+        while $rank - $first >= $sizes {
+            const $size: usize = $sizes;
+            $body
+            $first += $size;
+        }
+    )*};
+}
+
+#[inline(always)]
+fn group<T: Copy, const SIZE: usize>(values: &[T], first: usize) -> [T; SIZE] {
+    values[first..first + SIZE].try_into().expect("the lengths agree")
+}
+
+/// `each(0)`, `each(1)`, …, always inlined, so that it is compiled for the caller's vectors.
+#[inline(always)]
+fn lanes<T: Field, const SIZE: usize>(each: impl Fn(usize) -> T) -> [T; SIZE] {
+    let mut values = [T::ZERO; SIZE];
+    for lane in 0..SIZE {
+        values[lane] = each(lane);
+    }
+    values
+}
+
 /// Writes rows `range` of the Khatri-Rao product of the side's factors to `out`.
-pub(crate) fn khatri_rao<T: Field>(side: Side<'_>, factors: &[Matrix<T>], range: Range<usize>, out: &mut Vec<T>) {
+pub(crate) fn khatri_rao<T: Field>(
+    side: Side<'_>,
+    factors: &[Matrix<T>],
+    range: Range<usize>,
+    out: &mut Vec<T>,
+) {
     let (rank, last) = (factors[0].columns(), side.modes.len() - 1);
     // The spare row at the end holds the product over the slow modes.
     out.resize((range.len() + 1) * rank, T::ZERO);
@@ -27,20 +63,18 @@ pub(crate) fn khatri_rao<T: Field>(side: Side<'_>, factors: &[Matrix<T>], range:
                     }
                     let fast = &factors[side.modes[last]].values()[index[last] * rank..];
                     let out = &mut out[run.start * rank..run.end * rank];
-                    for (out, fast) in out.chunks_exact_mut(rank).zip(fast.chunks_exact(rank)) {
-                        each_column(rank, |f| out[f] = shared[f] * fast[f]);
-                    }
+                    in_groups!(rank, |first, SIZE| {
+                        let shared: [T; SIZE] = group(shared, first);
+                        for at in (0..run.len()).map(|row| row * rank + first) {
+                            let fast: [T; SIZE] = group(fast, at);
+                            out[at..at + SIZE]
+                                .copy_from_slice(&lanes::<T, SIZE>(|f| shared[f] * fast[f]));
+                        }
+                    });
                 },
             )
         },
     );
-}
-
-/// `visit(0)`, …, `visit(rank - 1)`, in groups that the compiler turns into single vectors. A
-/// plain loop this short would spend its time in a scalar tail.
-#[inline(always)]
-fn each_column(rank: usize, mut visit: impl FnMut(usize)) {
-    (0..rank).for_each(&mut visit);
 }
 
 /// The factor of a task's columns as a real matrix, a tile at a time. A complex component `v`
@@ -56,7 +90,12 @@ pub(crate) struct ColumnFactor {
 
 impl ColumnFactor {
     /// `entry(column, f)` is the factor, with columns counted from the task's first.
-    pub fn new<T: Field>(task: &Task, rank: usize, for_rows: bool, entry: impl Fn(usize, usize) -> T) -> Self {
+    pub fn new<T: Field>(
+        task: &Task,
+        rank: usize,
+        for_rows: bool,
+        entry: impl Fn(usize, usize) -> T,
+    ) -> Self {
         let (depth, width) = (rank * T::PARTS, task.width);
         let mut by_component = Aligned::zeros(task.tiles_across() * depth * width);
         for (at, rows) in by_component.chunks_exact_mut(T::PARTS * width).enumerate() {
@@ -68,8 +107,11 @@ impl ColumnFactor {
         // A dot product wastes no lane but ends in a sum across lanes, worth about six steps.
         let padded = depth.next_multiple_of(MAX_LANES);
         let broadcast = for_rows && padded * width <= depth * (width + 6 * MAX_LANES);
-        let mut by_column = Aligned::zeros(if broadcast { task.tiles_across() * width * padded } else { 0 });
-        for (to, from) in by_column.chunks_exact_mut(width * padded).zip(by_component.chunks_exact(depth * width)) {
+        let mut by_column =
+            Aligned::zeros(if broadcast { task.tiles_across() * width * padded } else { 0 });
+        for (to, from) in
+            by_column.chunks_exact_mut(width * padded).zip(by_component.chunks_exact(depth * width))
+        {
             for (f, from) in from.chunks_exact(width).enumerate() {
                 to.chunks_exact_mut(padded).zip(from).for_each(|(to, &value)| to[f] = value);
             }
@@ -78,7 +120,12 @@ impl ColumnFactor {
     }
 
     /// The Khatri-Rao product of the columns' factors.
-    pub fn khatri_rao<T: Field>(side: Side<'_>, factors: &[Matrix<T>], task: &Task, for_rows: bool) -> Self {
+    pub fn khatri_rao<T: Field>(
+        side: Side<'_>,
+        factors: &[Matrix<T>],
+        task: &Task,
+        for_rows: bool,
+    ) -> Self {
         let (rank, mut rows) = (factors[0].columns(), Vec::new());
         khatri_rao(side, factors, task.columns.clone(), &mut rows);
         Self::new(task, rank, for_rows, |column, f| rows[column * rank + f])
@@ -90,14 +137,39 @@ impl ColumnFactor {
     }
 
     /// Sets a tile to the model, given the Khatri-Rao rows of its band.
-    pub fn expand(&self, rows: &[f64], tile: usize, width: usize, out: &mut [f64], ahead: &mut Lookahead) {
+    pub fn expand(
+        &self,
+        rows: &[f64],
+        tile: usize,
+        width: usize,
+        out: &mut [f64],
+        ahead: &mut Lookahead,
+    ) {
         let (depth, height) = (self.depth, out.len() / width);
         let b = &self.by_component[tile * depth * width..];
-        Product { c: out, accumulate: false, a: rows, a_strides: (depth, 1), b, height, depth, width, ahead }.run();
+        Product {
+            c: out,
+            accumulate: false,
+            a: rows,
+            a_strides: (depth, 1),
+            b,
+            height,
+            depth,
+            width,
+            ahead,
+        }
+        .run();
     }
 
     /// Adds a tile times the conjugate of this factor to `out`, which the band's first tile resets.
-    pub fn multiply(&self, a: &[f64], tile: usize, width: usize, out: &mut [f64], ahead: &mut Lookahead) {
+    pub fn multiply(
+        &self,
+        a: &[f64],
+        tile: usize,
+        width: usize,
+        out: &mut [f64],
+        ahead: &mut Lookahead,
+    ) {
         let (pitch, height) = (self.pitch(), a.len() / width);
         if self.by_column.is_empty() {
             if tile == 0 {
@@ -107,7 +179,18 @@ impl ColumnFactor {
             DotProducts { c: out, a, b, height, depth: width, width: pitch, ahead }.run();
         } else {
             let (b, accumulate) = (&self.by_column[tile * pitch * width..], tile > 0);
-            Product { c: out, accumulate, a, a_strides: (width, 1), b, height, depth: width, width: pitch, ahead }.run();
+            Product {
+                c: out,
+                accumulate,
+                a,
+                a_strides: (width, 1),
+                b,
+                height,
+                depth: width,
+                width: pitch,
+                ahead,
+            }
+            .run();
         }
     }
 }
@@ -125,9 +208,12 @@ pub(crate) struct Window<T> {
 impl<T: Field> Window<T> {
     fn new(sides: [Side<'_>; 2], task: &Task, kept: &Range<usize>, rank: usize) -> Self {
         let on_rows = sides[0].modes.contains(&kept.start);
-        let (side, range) = if on_rows { (sides[0], &task.rows) } else { (sides[1], &task.columns) };
+        let (side, range) =
+            if on_rows { (sides[0], &task.rows) } else { (sides[1], &task.columns) };
         let (mut steps, mut len) = (vec![0; side.modes.len()], 1);
-        for (step, mode) in steps.iter_mut().zip(side.modes).rev().filter(|(_, mode)| kept.contains(mode)) {
+        for (step, mode) in
+            steps.iter_mut().zip(side.modes).rev().filter(|(_, mode)| kept.contains(mode))
+        {
             *step = len;
             len *= side.chunk.whole[*mode];
         }
@@ -142,9 +228,16 @@ impl<T: Field> Window<T> {
     }
 
     /// Folds in the rows `range` of the side, which `products` holds `pitch` apart.
-    fn fold(&mut self, side: Side<'_>, factors: &[Matrix<T>], range: Range<usize>, products: &[T], pitch: usize, scratch: &mut [T]) {
+    fn fold(
+        &mut self,
+        side: Side<'_>,
+        factors: &[Matrix<T>],
+        range: Range<usize>,
+        products: &[T],
+        pitch: usize,
+        shared: &mut [T],
+    ) {
         let (rank, last) = (self.sums.columns(), side.modes.len() - 1);
-        let (shared, total) = scratch.split_at_mut(rank);
         let (steps, first, sums) = (&self.steps, self.first, self.sums.values_mut());
         vectorized(
             #[inline(always)]
@@ -158,24 +251,36 @@ impl<T: Field> Window<T> {
                             let row = factors[side.modes[at]].row(index[at]);
                             shared.iter_mut().zip(row).for_each(|(s, a)| *s *= a.conj());
                         }
-                        let target = index.iter().zip(steps).map(|(i, step)| i * step).sum::<usize>() - first;
+                        let target =
+                            index.iter().zip(steps).map(|(i, step)| i * step).sum::<usize>()
+                                - first;
                         let sums = &mut sums[target * rank..];
-                        let products = products[run.start * pitch..run.end * pitch].chunks_exact(pitch);
-                        if steps[last] > 0 {
-                            for (sums, product) in sums.chunks_exact_mut(rank).zip(products) {
-                                let product = &product[..rank];
-                                each_column(rank, |f| sums[f] += shared[f] * product[f]);
+                        let products = &products[run.start * pitch..];
+                        let fast = &factors[side.modes[last]].values()[index[last] * rank..];
+                        in_groups!(rank, |first, SIZE| {
+                            let shared: [T; SIZE] = group(shared, first);
+                            let product =
+                                |row: usize| group::<T, SIZE>(products, row * pitch + first);
+                            let mut add = |at: usize, term: [T; SIZE]| {
+                                let old: [T; SIZE] = group(sums, at);
+                                sums[at..at + SIZE].copy_from_slice(&lanes::<T, SIZE>(|f| {
+                                    old[f] + shared[f] * term[f]
+                                }));
+                            };
+                            if steps[last] > 0 {
+                                for row in 0..run.len() {
+                                    add(row * rank + first, product(row));
+                                }
+                            } else {
+                                let mut total = [T::ZERO; SIZE];
+                                for row in 0..run.len() {
+                                    let (product, fast) =
+                                        (product(row), group::<T, SIZE>(fast, row * rank + first));
+                                    total = lanes(|f| total[f] + product[f] * fast[f].conj());
+                                }
+                                add(first, total);
                             }
-                        } else {
-                            let total = &mut total[..rank];
-                            total.fill(T::ZERO);
-                            let fast = &factors[side.modes[last]].values()[index[last] * rank..];
-                            for (product, fast) in products.zip(fast.chunks_exact(rank)) {
-                                let product = &product[..rank];
-                                each_column(rank, |f| total[f] += product[f] * fast[f].conj());
-                            }
-                            each_column(rank, |f| sums[f] += shared[f] * total[f]);
-                        }
+                        });
                     },
                 )
             },
@@ -183,7 +288,11 @@ impl<T: Field> Window<T> {
     }
 
     /// Adds the windows of all tasks, and puts the kept modes in C order.
-    pub fn assemble(windows: impl Iterator<Item = Self>, sides: [Side<'_>; 2], kept: &Range<usize>) -> Matrix<T> {
+    pub fn assemble(
+        windows: impl Iterator<Item = Self>,
+        sides: [Side<'_>; 2],
+        kept: &Range<usize>,
+    ) -> Matrix<T> {
         let whole = &sides[0].chunk.whole;
         let len: usize = whole[kept.clone()].iter().product();
         let mut windows = windows.peekable();
@@ -197,7 +306,8 @@ impl<T: Field> Window<T> {
             let sums = total.values_mut()[window.first * rank..].iter_mut();
             sums.zip(window.sums.values()).for_each(|(sum, &value)| *sum += value);
         }
-        let order = side.modes.iter().filter(|mode| kept.contains(mode)).map(|mode| mode - kept.start);
+        let order =
+            side.modes.iter().filter(|mode| kept.contains(mode)).map(|mode| mode - kept.start);
         if order.clone().is_sorted() {
             return total;
         }
@@ -251,25 +361,38 @@ pub(crate) struct Contraction<'a, T> {
 
 impl<'a, T: Field> Contraction<'a, T> {
     /// With `expands`, the operands can also form the model of `factors`.
-    pub fn new(sides: [Side<'_>; 2], task: &Task, factors: &'a [Matrix<T>], keep: &[Range<usize>], expands: bool) -> Self {
+    pub fn new(
+        sides: [Side<'_>; 2],
+        task: &Task,
+        factors: &'a [Matrix<T>],
+        keep: &[Range<usize>],
+        expands: bool,
+    ) -> Self {
         let rank = factors[0].columns();
-        let windows: Vec<_> = keep.iter().map(|kept| Window::new(sides, task, kept, rank)).collect();
+        let windows: Vec<_> =
+            keep.iter().map(|kept| Window::new(sides, task, kept, rank)).collect();
         let for_rows = windows.iter().any(|window| window.on_rows);
         let for_columns = windows.iter().any(|window| !window.on_rows);
-        let columns = (for_rows || expands).then(|| ColumnFactor::khatri_rao(sides[1], factors, task, for_rows));
+        let columns = (for_rows || expands)
+            .then(|| ColumnFactor::khatri_rao(sides[1], factors, task, for_rows));
         let pitch = columns.as_ref().filter(|_| for_rows).map_or(0, ColumnFactor::pitch);
         Self {
             operands: Operands { factors, columns, rows: (for_columns || expands).then(Vec::new) },
             windows,
             by_row: Aligned::zeros(task.height * pitch),
-            by_column: Aligned::zeros(if for_columns { task.tiles_across() * task.width * rank * T::PARTS } else { 0 }),
-            scratch: vec![T::ZERO; 2 * rank],
+            by_column: Aligned::zeros(if for_columns {
+                task.tiles_across() * task.width * rank * T::PARTS
+            } else {
+                0
+            }),
+            scratch: vec![T::ZERO; rank],
         }
     }
 
     /// Multiply-adds for each real number of a tile.
     pub fn work(&self) -> usize {
-        let products = usize::from(!self.by_row.is_empty()) + usize::from(!self.by_column.is_empty());
+        let products =
+            usize::from(!self.by_row.is_empty()) + usize::from(!self.by_column.is_empty());
         products * self.operands.factors[0].columns() * T::PARTS
     }
 
@@ -281,7 +404,18 @@ impl<'a, T: Field> Contraction<'a, T> {
             let height = self.operands.factors[0].columns() * T::PARTS;
             let (c, depth) = (&mut self.by_column[tile * height * width..], values.len() / width);
             let a = T::parts(rows);
-            Product { c, accumulate: true, a, a_strides: (1, height), b: values, height, depth, width, ahead }.run();
+            Product {
+                c,
+                accumulate: true,
+                a,
+                a_strides: (1, height),
+                b: values,
+                height,
+                depth,
+                width,
+                ahead,
+            }
+            .run();
         }
     }
 
@@ -289,15 +423,25 @@ impl<'a, T: Field> Contraction<'a, T> {
         let Some(columns) = &self.operands.columns else { return };
         let (products, pitch) = (bytemuck::cast_slice(&self.by_row), columns.pitch() / T::PARTS);
         for window in self.windows.iter_mut().filter(|window| window.on_rows) {
-            window.fold(side, self.operands.factors, rows.clone(), products, pitch, &mut self.scratch);
+            window.fold(
+                side,
+                self.operands.factors,
+                rows.clone(),
+                products,
+                pitch,
+                &mut self.scratch,
+            );
         }
     }
 
     pub fn finish(mut self, side: Side<'_>, task: &Task) -> Vec<Window<T>> {
         let rank = self.operands.factors[0].columns();
-        let mut products = vec![T::ZERO; if self.by_column.is_empty() { 0 } else { task.span * rank }];
+        let mut products =
+            vec![T::ZERO; if self.by_column.is_empty() { 0 } else { task.span * rank }];
         for (tile, sums) in self.by_column.chunks_exact(rank * T::PARTS * task.width).enumerate() {
-            for (f, sums) in bytemuck::cast_slice::<_, T>(sums).chunks_exact(T::PARTS * task.span).enumerate() {
+            for (f, sums) in
+                bytemuck::cast_slice::<_, T>(sums).chunks_exact(T::PARTS * task.span).enumerate()
+            {
                 // The sums with the real and with the imaginary part of u give the sum with conj(u).
                 let (real, imaginary) = sums.split_at(task.span);
                 products.chunks_exact_mut(rank).zip(real).for_each(|(row, &sum)| row[f] = sum);
@@ -308,7 +452,14 @@ impl<'a, T: Field> Contraction<'a, T> {
             let columns = task.tile_columns(tile);
             let columns = task.columns.start + columns.start..task.columns.start + columns.end;
             for window in self.windows.iter_mut().filter(|window| !window.on_rows) {
-                window.fold(side, self.operands.factors, columns.clone(), &products, rank, &mut self.scratch);
+                window.fold(
+                    side,
+                    self.operands.factors,
+                    columns.clone(),
+                    &products,
+                    rank,
+                    &mut self.scratch,
+                );
             }
         }
         self.windows

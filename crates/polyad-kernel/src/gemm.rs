@@ -20,22 +20,38 @@ pub(crate) struct Lookahead {
 }
 
 impl Lookahead {
+    /// The stretch to request over `steps` steps of `work` multiply-adds each. Requests must be
+    /// spread evenly: a burst fills the processor's queue and stalls the arithmetic.
     #[inline(always)]
-    fn advance(&mut self, multiply_adds: usize) {
-        let mut lines = (multiply_adds * self.pace).div_ceil(256 * CACHE_LINE);
-        while lines > 0 && self.rows > 0 {
-            let now = lines.min((self.row_bytes - self.offset).div_ceil(CACHE_LINE));
-            for line in 0..now {
-                prefetch(self.row + self.offset + line * CACHE_LINE);
-            }
-            lines -= now;
-            self.offset += now * CACHE_LINE;
-            if self.offset >= self.row_bytes {
-                self.row = self.row.wrapping_add_signed(self.row_stride);
-                self.offset = 0;
-                self.rows -= 1;
+    fn take(&mut self, steps: usize, work: usize) -> Stretch {
+        let address = self.row + self.offset;
+        if self.rows == 0 {
+            return Stretch { address, step: 0 };
+        }
+        let step = (work * self.pace).div_ceil(256).min(2 * CACHE_LINE);
+        self.offset += step * steps;
+        if self.offset >= self.row_bytes {
+            self.rows -= 1;
+            if self.rows > 0 {
+                (self.row, self.offset) = (self.row.wrapping_add_signed(self.row_stride), 0);
             }
         }
+        Stretch { address, step }
+    }
+}
+
+/// Memory that a loop requests as it runs.
+struct Stretch {
+    address: usize,
+    step: usize,
+}
+
+impl Stretch {
+    #[inline(always)]
+    fn request(&mut self) {
+        prefetch(self.address);
+        prefetch(self.address + CACHE_LINE);
+        self.address += self.step;
     }
 }
 
@@ -118,7 +134,9 @@ impl Product<'_> {
         let (rows, columns) = self.a_strides;
         assert!(self.width.is_multiple_of(MAX_LANES) && self.height > 0 && self.depth > 0);
         assert!(self.a.len() > (self.height - 1) * rows + (self.depth - 1) * columns);
-        assert!(self.b.len() >= self.depth * self.width && self.c.len() >= self.height * self.width);
+        assert!(
+            self.b.len() >= self.depth * self.width && self.c.len() >= self.height * self.width
+        );
         dispatch(self);
     }
 
@@ -132,7 +150,9 @@ impl Product<'_> {
             let a = self.a.as_ptr().add(at[0] * row_stride);
             let b = self.b.as_ptr().add(at[1]);
             let c = self.c.as_mut_ptr().add(at[0] * width + at[1]);
+            let mut stretch = self.ahead.take(self.depth, ROWS * VECTORS * lanes);
             for k in 0..self.depth {
+                stretch.request();
                 let mut right = [sums[0][0]; VECTORS];
                 for v in 0..VECTORS {
                     right[v] = load(simd, b.add(k * width + v * lanes));
@@ -147,7 +167,8 @@ impl Product<'_> {
             for r in 0..ROWS {
                 for v in 0..VECTORS {
                     let to = c.add(r * width + v * lanes);
-                    let sum = if self.accumulate { sums[r][v] + load(simd, to) } else { sums[r][v] };
+                    let sum =
+                        if self.accumulate { sums[r][v] + load(simd, to) } else { sums[r][v] };
                     to.cast::<S::f64s>().write_unaligned(sum.1);
                 }
             }
@@ -161,27 +182,26 @@ impl WithSimd for Product<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
         let most_vectors = if S::REGISTER_COUNT >= 32 { 4 } else { 2 };
-        let mut ahead = *self.ahead;
         let mut column = 0;
         while column < self.width {
             let vectors = piece((self.width - column) / S::F64_LANES, most_vectors);
             let mut row = 0;
             while row < self.height {
                 let rows = piece(self.height - row, 6);
-                ahead.advance(rows * vectors * S::F64_LANES * self.depth);
                 sized_block!(self, simd, [row, column], rows, vectors, [1 2 3 4 5 6], [1 2 3 4]);
                 row += rows;
             }
             column += vectors * S::F64_LANES;
         }
-        *self.ahead = ahead;
     }
 }
 
 impl DotProducts<'_> {
     pub fn run(self) {
         assert!(self.depth.is_multiple_of(MAX_LANES) && self.c.len() >= self.height * self.width);
-        assert!(self.a.len() >= self.height * self.depth && self.b.len() >= self.width * self.depth);
+        assert!(
+            self.a.len() >= self.height * self.depth && self.b.len() >= self.width * self.depth
+        );
         dispatch(self);
     }
 
@@ -194,7 +214,9 @@ impl DotProducts<'_> {
             let a = self.a.as_ptr().add(at[0] * depth);
             let b = self.b.as_ptr().add(at[1] * depth);
             let c = self.c.as_mut_ptr().add(at[0] * self.width + at[1]);
+            let mut stretch = self.ahead.take(depth / S::F64_LANES, ROWS * COLUMNS * S::F64_LANES);
             for vector in 0..depth / S::F64_LANES {
+                stretch.request();
                 let k = vector * S::F64_LANES;
                 let mut left = [sums[0][0]; ROWS];
                 for r in 0..ROWS {
@@ -222,19 +244,16 @@ impl WithSimd for DotProducts<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
         let (most_rows, most_columns) = if S::REGISTER_COUNT >= 32 { (4, 6) } else { (3, 4) };
-        let mut ahead = *self.ahead;
         let mut row = 0;
         while row < self.height {
             let rows = piece(self.height - row, most_rows);
             let mut column = 0;
             while column < self.width {
                 let columns = piece(self.width - column, most_columns);
-                ahead.advance(rows * columns * self.depth);
                 sized_block!(self, simd, [row, column], rows, columns, [1 2 3 4], [1 2 3 4 5 6]);
                 column += columns;
             }
             row += rows;
         }
-        *self.ahead = ahead;
     }
 }

@@ -137,7 +137,8 @@ fn best_split<T: Field>(order: &[usize], shape: &[usize], pass: &Pass<'_, T>) ->
                 }
                 // The columns are projected on the Kronecker product of their bases.
                 Reduction::Project { bases } => {
-                    cost *= order[split..].iter().map(|&m| bases[m].columns() as f64).product::<f64>();
+                    cost *=
+                        order[split..].iter().map(|&m| bases[m].columns() as f64).product::<f64>();
                 }
             }
         }
@@ -158,13 +159,21 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    /// Cuts a matrix into tasks. An entry has `parts` real numbers and costs `work` multiply-adds.
-    pub fn plan(rows: usize, columns: usize, parts: usize, work: usize) -> Vec<Self> {
+    /// Cuts a matrix into tasks. An entry has `parts` real numbers and costs `work` multiply-adds,
+    /// and each task leaves `output` numbers of its own to be added up.
+    pub fn plan(
+        rows: usize,
+        columns: usize,
+        parts: usize,
+        work: usize,
+        output: usize,
+    ) -> Vec<Self> {
         // Each task forms and folds its own copy of the side that is not cut.
         let by_rows = rows * COLUMN_COST >= columns * ROW_COST / 4;
         let length = if by_rows { rows } else { columns };
         let worthwhile = (rows * columns).saturating_mul(work) / TASK_WORK;
-        let count = worthwhile.min((length / (8 * COLUMN_COST)).max(2)).clamp(1, MOST_TASKS).min(length);
+        let efficient = (length / (24 * COLUMN_COST)).min(rows * columns / (16 * output).max(1));
+        let count = worthwhile.min(efficient.max(2)).clamp(1, MOST_TASKS).min(length);
         let count = 1 << count.ilog2();
         let cut = |task: usize| {
             let piece = length * task / count..length * (task + 1) / count;

@@ -23,7 +23,12 @@ pub enum Op {
 /// The dense algebra of a field. [`Matrix`] has the convenient forms.
 pub trait Linalg: Sized {
     /// `out = a b`, or `out += a b`.
-    fn multiply(out: &mut Matrix<Self>, accumulate: bool, a: (Rows<'_, Self>, Op), b: (Rows<'_, Self>, Op));
+    fn multiply(
+        out: &mut Matrix<Self>,
+        accumulate: bool,
+        a: (Rows<'_, Self>, Op),
+        b: (Rows<'_, Self>, Op),
+    );
     /// Eigenvalues, largest first, and eigenvectors of a Hermitian matrix.
     fn hermitian_eigen(matrix: &Matrix<Self>) -> Option<(Vec<f64>, Matrix<Self>)>;
     /// Eigenvalues and right eigenvectors of a square matrix.
@@ -43,7 +48,8 @@ fn view<'a, T>(rows: Rows<'a, T>) -> MatRef<'a, T> {
 }
 
 fn operand<'a, T>((rows, op): (Rows<'a, T>, Op)) -> (MatRef<'a, T>, Conj) {
-    let matrix = if matches!(op, Op::Transpose | Op::Adjoint) { view(rows).transpose() } else { view(rows) };
+    let matrix =
+        if matches!(op, Op::Transpose | Op::Adjoint) { view(rows).transpose() } else { view(rows) };
     (matrix, if matches!(op, Op::Conjugate | Op::Adjoint) { Conj::Yes } else { Conj::No })
 }
 
@@ -55,19 +61,34 @@ fn owned<T: crate::Field>(matrix: MatRef<'_, T>) -> Matrix<T> {
 macro_rules! linalg {
     ($type:ty) => {
         impl Linalg for $type {
-            fn multiply(out: &mut Matrix<Self>, accumulate: bool, a: (Rows<'_, Self>, Op), b: (Rows<'_, Self>, Op)) {
+            fn multiply(
+                out: &mut Matrix<Self>,
+                accumulate: bool,
+                a: (Rows<'_, Self>, Op),
+                b: (Rows<'_, Self>, Op),
+            ) {
                 let ((a, a_conj), (b, b_conj)) = (operand(a), operand(b));
                 let (rows, columns) = (out.rows(), out.columns());
                 // faer's kernels want a column-major result, which the transpose is.
                 let out = MatMut::from_column_major_slice_mut(out.values_mut(), columns, rows);
                 let accum = if accumulate { Accum::Add } else { Accum::Replace };
-                matmul_with_conj(out, accum, b.transpose(), b_conj, a.transpose(), a_conj, 1.0.into(), Par::Seq);
+                matmul_with_conj(
+                    out,
+                    accum,
+                    b.transpose(),
+                    b_conj,
+                    a.transpose(),
+                    a_conj,
+                    1.0.into(),
+                    Par::Seq,
+                );
                 clear_upper_registers();
             }
 
             fn hermitian_eigen(matrix: &Matrix<Self>) -> Option<(Vec<f64>, Matrix<Self>)> {
                 let eigen = view(matrix.finite()?.all()).self_adjoint_eigen(Side::Lower).ok()?;
-                let values = eigen.S().column_vector().iter().rev().map(|&value| crate::Field::re(value));
+                let values =
+                    eigen.S().column_vector().iter().rev().map(|&value| crate::Field::re(value));
                 Some((values.collect(), owned(eigen.U().reverse_cols())))
             }
 

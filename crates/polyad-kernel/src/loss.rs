@@ -37,7 +37,9 @@ impl Penalty {
     /// ρ(s), ρ′(s) and ρ″(s).
     pub fn evaluate(&self, s: f64) -> [f64; 3] {
         match *self {
-            Self::Huber(c) if s > HUBER_REACH * c * c => [self.evaluate(HUBER_REACH * c * c)[0], 0.0, 0.0],
+            Self::Huber(c) if s > HUBER_REACH * c * c => {
+                [self.evaluate(HUBER_REACH * c * c)[0], 0.0, 0.0]
+            }
             Self::SmoothAbsolute(c) if s > ABSOLUTE_REACH * c * c => {
                 [self.evaluate(ABSOLUTE_REACH * c * c)[0], 0.0, 0.0]
             }

@@ -62,7 +62,8 @@ impl<T: Field> From<ArrayView2<'_, T>> for Matrix<T> {
 
 impl<T: Field> From<Matrix<T>> for Array2<T> {
     fn from(matrix: Matrix<T>) -> Self {
-        Array2::from_shape_vec((matrix.rows, matrix.columns), matrix.values).expect("the lengths agree")
+        Array2::from_shape_vec((matrix.rows, matrix.columns), matrix.values)
+            .expect("the lengths agree")
     }
 }
 
@@ -159,7 +160,11 @@ impl<T: Field> Matrix<T> {
 
     /// The matrix of `change(entry)`.
     pub fn map<U: Field>(&self, change: impl Fn(T) -> U) -> Matrix<U> {
-        Matrix::from_vec(self.rows, self.columns, self.values.iter().map(|&value| change(value)).collect())
+        Matrix::from_vec(
+            self.rows,
+            self.columns,
+            self.values.iter().map(|&value| change(value)).collect(),
+        )
     }
 
     /// The transpose.
@@ -217,7 +222,10 @@ impl<T: Field> Matrix<T> {
 
     /// Adds `amount` to the diagonal.
     pub fn shift(&mut self, amount: f64) {
-        self.values.iter_mut().step_by(self.columns + 1).for_each(|value| *value += T::real(amount));
+        self.values
+            .iter_mut()
+            .step_by(self.columns + 1)
+            .for_each(|value| *value += T::real(amount));
     }
 
     /// The real parts of the diagonal.
@@ -290,7 +298,10 @@ impl<T: Field> Matrix<T> {
             let pivot = out[(k, k)].re();
             if pivot > DEPENDENT * self[(k, k)].re() && pivot > 1e-290 {
                 out[(k, k)] = T::ONE;
-                pivot_row.iter_mut().zip(out.row(k)).for_each(|(to, from)| *to = from.scale(1.0 / pivot));
+                pivot_row
+                    .iter_mut()
+                    .zip(out.row(k))
+                    .for_each(|(to, from)| *to = from.scale(1.0 / pivot));
             } else {
                 pivot_row.fill(T::ZERO);
             }

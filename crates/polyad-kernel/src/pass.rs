@@ -14,6 +14,8 @@ pub struct Reading {
     pub scale: f64,
     /// Multiplies every weight.
     pub weight_scale: f64,
+    /// Whether an earlier pass found no missing entry, which spares later ones the check.
+    pub complete: bool,
     /// Entries to treat as missing.
     pub hold_out: Option<HoldOut>,
     /// For each mode, further weights of its slabs, or nothing. Empty if no mode has any.
@@ -22,7 +24,13 @@ pub struct Reading {
 
 impl Default for Reading {
     fn default() -> Self {
-        Self { scale: 1.0, weight_scale: 1.0, hold_out: None, slab_weights: Vec::new() }
+        Self {
+            scale: 1.0,
+            weight_scale: 1.0,
+            complete: false,
+            hold_out: None,
+            slab_weights: Vec::new(),
+        }
     }
 }
 
@@ -134,7 +142,8 @@ pub struct Outlier<T: Field> {
     pub size: f64,
 }
 
-/// The answer to a [`Pass`].
+/// The answer to a [`Pass`]. A plain least-squares pass that reduces complete data without a model
+/// leaves `cost`, `energy` and `peak` at zero.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(bound = "")]
 pub struct Sums<T: Field> {
@@ -161,11 +170,14 @@ impl<T: Field> Sums<T> {
         self.energy += other.energy;
         self.count += other.count;
         self.peak = self.peak.max(other.peak);
-        for (ours, theirs) in [(&mut self.values, other.values), (&mut self.weights, other.weights)] {
+        for (ours, theirs) in [(&mut self.values, other.values), (&mut self.weights, other.weights)]
+        {
             if ours.is_empty() {
                 *ours = theirs;
             } else {
-                ours.iter_mut().zip(&theirs).for_each(|(ours, theirs)| ours.add_scaled(1.0, theirs));
+                ours.iter_mut()
+                    .zip(&theirs)
+                    .for_each(|(ours, theirs)| ours.add_scaled(1.0, theirs));
             }
         }
         if let Emit::Squares { most, .. } = pass.emit {
@@ -184,7 +196,9 @@ pub(crate) fn keep_largest<T: Field>(outliers: &mut Vec<Outlier<T>>, most: usize
 #[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
 pub enum PassError {
     /// A weight is negative, infinite or NaN.
-    #[error("weight {index:?} is {value}; weights must be finite and not negative (0 means missing)")]
+    #[error(
+        "weight {index:?} is {value}; weights must be finite and not negative (0 means missing)"
+    )]
     #[allow(missing_docs)]
     BadWeight { index: Vec<usize>, value: String },
     /// The source could not reach its data.

@@ -37,7 +37,12 @@ impl<T: Field> Level<T> {
     fn flush(&mut self, basis: &Matrix<T>) {
         if self.count > 0 {
             let basis = basis.row_range(self.first..self.first + self.count);
-            T::multiply(&mut self.sums, true, (basis, Op::Adjoint), (self.waiting.row_range(0..self.count), Op::Plain));
+            T::multiply(
+                &mut self.sums,
+                true,
+                (basis, Op::Adjoint),
+                (self.waiting.row_range(0..self.count), Op::Plain),
+            );
             self.count = 0;
         }
     }
@@ -60,13 +65,17 @@ impl<'a, T: Field> Projection<'a, T> {
         let (&fast, slow) = columns.modes.split_last().expect("a side has a mode");
         columns.runs(task.columns.clone(), |index, run| {
             let shared = slow.iter().zip(index).fold(vec![T::ONE], |product, (&mode, &index)| {
-                product.iter().flat_map(|&p| bases[mode].row(index).iter().map(move |&b| p * b)).collect()
+                product
+                    .iter()
+                    .flat_map(|&p| bases[mode].row(index).iter().map(move |&b| p * b))
+                    .collect()
             });
             for row in (0..run.len()).map(|n| bases[fast].row(index[slow.len()] + n)) {
                 shared.iter().for_each(|&p| kronecker.extend(row.iter().map(|&b| p * b)));
             }
         });
-        let columns = ColumnFactor::new(task, length, true, |column, f| kronecker[column * length + f]);
+        let columns =
+            ColumnFactor::new(task, length, true, |column, f| kronecker[column * length + f]);
         let mut levels = Vec::new();
         for &mode in rows.modes.iter().rev() {
             let size = bases[mode].columns();
@@ -75,7 +84,13 @@ impl<'a, T: Field> Projection<'a, T> {
             length *= size;
         }
         levels.reverse();
-        Self { bases, by_row: Aligned::zeros(task.height * columns.pitch()), columns, levels, index: Vec::new() }
+        Self {
+            bases,
+            by_row: Aligned::zeros(task.height * columns.pitch()),
+            columns,
+            levels,
+            index: Vec::new(),
+        }
     }
 
     /// Multiply-adds for each real number of a tile.
@@ -90,15 +105,22 @@ impl<'a, T: Field> Projection<'a, T> {
     pub fn end_band(&mut self, side: Side<'_>, rows: Range<usize>) {
         let (last, pitch) = (side.modes.len() - 1, self.columns.pitch() / T::PARTS);
         side.runs(rows, |index, run| {
-            if let Some(changed) = self.index.iter().zip(&index[..last]).position(|(old, new)| old != new) {
+            if let Some(changed) =
+                self.index.iter().zip(&index[..last]).position(|(old, new)| old != new)
+            {
                 self.close(side, changed);
             }
             self.index.clear();
             self.index.extend(index);
             let level = &mut self.levels[last];
-            let (products, length): (&[T], _) = (bytemuck::cast_slice(&self.by_row), level.sums.columns());
+            let (products, length): (&[T], _) =
+                (bytemuck::cast_slice(&self.by_row), level.sums.columns());
             for (n, row) in run.enumerate() {
-                level.push(&self.bases[side.modes[last]], index[last] + n, &products[row * pitch..][..length]);
+                level.push(
+                    &self.bases[side.modes[last]],
+                    index[last] + n,
+                    &products[row * pitch..][..length],
+                );
             }
         });
     }
@@ -121,7 +143,11 @@ impl<'a, T: Field> Projection<'a, T> {
     }
 
     /// Adds the shares of all tasks, and puts the modes in C order.
-    pub fn assemble(shares: impl Iterator<Item = Matrix<T>>, sides: [Side<'_>; 2], bases: &[Matrix<T>]) -> Matrix<T> {
+    pub fn assemble(
+        shares: impl Iterator<Item = Matrix<T>>,
+        sides: [Side<'_>; 2],
+        bases: &[Matrix<T>],
+    ) -> Matrix<T> {
         let add = |mut total: Matrix<T>, share| {
             total.add_scaled(1.0, &share);
             total
@@ -129,7 +155,8 @@ impl<'a, T: Field> Projection<'a, T> {
         let mut values = shares.reduce(add).expect("a pass has a task").into_vec();
         let order = [sides[0].modes, sides[1].modes].concat();
         if !order.is_sorted() {
-            values = in_c_order(&values, &order, &bases.iter().map(Matrix::columns).collect::<Vec<_>>());
+            values =
+                in_c_order(&values, &order, &bases.iter().map(Matrix::columns).collect::<Vec<_>>());
         }
         Matrix::from_vec(1, values.len(), values)
     }

@@ -1,4 +1,4 @@
-//! Reads tiles of a chunk: converted, scaled and padded, with NaN for every entry left out.
+//! Reads tiles of a chunk: converted, scaled and padded with zeros, with NaN for every entry left out.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -30,7 +30,11 @@ impl<'a> Grid<'a> {
             row_modes: rows.modes,
             row_step: block.even_step(rows.modes),
             rows: Vec::with_capacity(task.height),
-            columns: if packed { Vec::new() } else { block.offsets(columns.modes, task.columns.clone()) },
+            columns: if packed {
+                Vec::new()
+            } else {
+                block.offsets(columns.modes, task.columns.clone())
+            },
             first_column: task.columns.start,
         }
     }
@@ -49,7 +53,14 @@ impl<'a> Grid<'a> {
     }
 
     /// `rows` count from the selected ones and `columns` from the task's first.
-    fn read(&self, rows: Range<usize>, columns: Range<usize>, scale: f64, out: &mut [f64], pitch: usize) {
+    fn read(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        scale: f64,
+        out: &mut [f64],
+        pitch: usize,
+    ) {
         let columns = if self.columns.is_empty() {
             Columns::Packed { start: self.packed_offset(columns.start), count: columns.len() }
         } else {
@@ -101,7 +112,8 @@ impl<'a> Reader<'a> {
             self.positions[side] = self.sides[side].positions(range.clone());
         }
         if !self.reading.slab_weights.is_empty() {
-            self.slab_weights[side] = self.sides[side].slab_weights(range, &self.reading.slab_weights);
+            self.slab_weights[side] =
+                self.sides[side].slab_weights(range, &self.reading.slab_weights);
         }
     }
 
@@ -121,18 +133,10 @@ impl<'a> Reader<'a> {
     pub fn read(&mut self, tile: usize, out: &mut [f64]) -> Result<(), PassError> {
         let (columns, width, parts) = (self.task.tile_columns(tile), self.task.width, self.parts);
         let used = columns.len() * parts;
-        vectorized(
-            #[inline(always)]
-            || {
-                // Whole vectors of padding, which the values then partly overwrite.
-                const STEP: usize = crate::simd::MAX_LANES;
-                for at in (used / STEP * STEP..width).step_by(STEP) {
-                    for row in out.chunks_exact_mut(width) {
-                        row[at..at + STEP].copy_from_slice(&[f64::NAN; STEP]);
-                    }
-                }
-            },
-        );
+        // Padding is zero, and every step of a pass keeps it so, unless the last tile was wider.
+        if used < width && self.task.tiles_across() > 1 {
+            out.chunks_exact_mut(width).for_each(|row| row[used..].fill(0.0));
+        }
         self.values.read(0..self.rows.len(), columns.clone(), self.reading.scale, out, width);
         if let Some(hold_out) = self.reading.hold_out {
             let [by_row, by_column] = &self.positions;
@@ -142,12 +146,16 @@ impl<'a> Reader<'a> {
                     for (row, &base) in out.chunks_exact_mut(width).zip(by_row) {
                         let positions = by_column[columns.clone()].iter();
                         let hide = |value: &mut f64, position: u64| {
-                            *value = if hold_out.hides(base + position) { f64::NAN } else { *value };
+                            *value =
+                                if hold_out.hides(base + position) { f64::NAN } else { *value };
                         };
                         if parts == 1 {
                             row.iter_mut().zip(positions).for_each(|(value, &at)| hide(value, at));
                         } else {
-                            row.iter_mut().step_by(2).zip(positions).for_each(|(value, &at)| hide(value, at));
+                            row.iter_mut()
+                                .step_by(2)
+                                .zip(positions)
+                                .for_each(|(value, &at)| hide(value, at));
                         }
                     }
                 },
@@ -160,7 +168,13 @@ impl<'a> Reader<'a> {
         let (width, count) = (self.task.width, columns.len());
         let prior = &mut self.prior[..values.len()];
         match &self.weights {
-            Some(grid) => grid.read(0..self.rows.len(), columns.clone(), self.reading.weight_scale, prior, width),
+            Some(grid) => grid.read(
+                0..self.rows.len(),
+                columns.clone(),
+                self.reading.weight_scale,
+                prior,
+                width,
+            ),
             None => prior.fill(1.0),
         }
         let ([by_row, by_column], parts) = (&self.slab_weights, self.parts);
@@ -168,8 +182,11 @@ impl<'a> Reader<'a> {
             #[inline(always)]
             || {
                 for (at, row) in prior.chunks_exact_mut(width).enumerate() {
+                    row[count * parts..].fill(1.0);
                     if let Some(shared) = by_row.get(at) {
-                        row.iter_mut().zip(&by_column[columns.clone()]).for_each(|(p, w)| *p *= shared * w);
+                        row.iter_mut()
+                            .zip(&by_column[columns.clone()])
+                            .for_each(|(p, w)| *p *= shared * w);
                     }
                     if parts == 2 {
                         (0..count).rev().for_each(|column| {
@@ -189,7 +206,8 @@ impl<'a> Reader<'a> {
         if valid {
             return Ok(());
         }
-        let at = prior.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight)).unwrap_or(0);
+        let at =
+            prior.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight)).unwrap_or(0);
         let value = prior[at] / self.reading.weight_scale;
         let position = self.position(at / width, columns.start + at % width / parts);
         Err(crate::sample::bad_weight(position, &self.sides[0].chunk.whole, value))
@@ -214,15 +232,23 @@ impl<'a> Reader<'a> {
         let (Some(step), true) = (self.values.row_step, self.values.columns.is_empty()) else {
             return Lookahead::default();
         };
-        let (row, tile) =
-            if tile + 1 < self.task.tiles_across() { (self.rows.start, tile + 1) } else { (self.rows.end, 0) };
-        let (columns, size) = (self.task.tile_columns(tile), self.values.block.number_type().size());
-        let (mut rows, mut row_bytes) = ((self.task.rows.end - row).min(self.task.height), columns.len() * size);
+        let (row, tile) = if tile + 1 < self.task.tiles_across() {
+            (self.rows.start, tile + 1)
+        } else {
+            (self.rows.end, 0)
+        };
+        let (columns, size) =
+            (self.task.tile_columns(tile), self.values.block.number_type().size());
+        let (mut rows, mut row_bytes) =
+            ((self.task.rows.end - row).min(self.task.height), columns.len() * size);
         if row_bytes as isize == step {
             (rows, row_bytes) = (rows.min(1), rows * row_bytes);
         }
         Lookahead {
-            row: self.values.block.address(row as isize * step + self.values.packed_offset(columns.start)),
+            row: self
+                .values
+                .block
+                .address(row as isize * step + self.values.packed_offset(columns.start)),
             row_bytes,
             row_stride: step,
             rows,

@@ -5,7 +5,7 @@ use crate::loss::{ABSOLUTE_REACH, BOUNDED_REACH, HUBER_REACH};
 use crate::simd::{Lanes, Simd, WithSimd};
 use crate::{Emit, Grouping, Penalty, PenaltyTable, c64};
 
-/// Residuals are cut here, in units of the data's typical size, so that squares cannot overflow.
+/// A robust penalty cuts residuals here, in units of the data's typical size, so that squares cannot overflow.
 const LARGEST_RESIDUAL: f64 = 1e100;
 
 /// Sums over the observed real numbers of a tile.
@@ -17,7 +17,7 @@ pub(crate) struct TileSums {
     pub peak: f64,
 }
 
-/// One tile's work. NaN in `values` marks a missing entry or padding.
+/// One tile's work. NaN in `values` marks a missing entry.
 pub(crate) struct Reweight<'a> {
     /// The data on entry, and what `emit` asks for on return.
     pub values: &'a mut [f64],
@@ -27,6 +27,8 @@ pub(crate) struct Reweight<'a> {
     pub has_model: bool,
     pub keep_weights: bool,
     pub complex: bool,
+    /// Whether `values` is known to hold no NaN.
+    pub complete: bool,
     pub penalty: &'a Penalty,
     pub grouping: Grouping,
     pub emit: Emit,
@@ -37,6 +39,11 @@ trait Running<S: Simd> {
     /// Adds ρ(s) to the total and returns ρ′(s).
     fn weigh(&mut self, s: Lanes<S>) -> Lanes<S>;
     fn total(&self) -> f64;
+    /// Whether the penalty is anything but the square.
+    #[inline(always)]
+    fn is_robust(&self) -> bool {
+        true
+    }
 }
 
 /// A penalty whose total is a plain sum: the sum so far, the width and its inverse square.
@@ -83,6 +90,11 @@ impl<S: Simd, const KIND: u8> Running<S> for Summed<S, KIND> {
     #[inline(always)]
     fn total(&self) -> f64 {
         self.0.sum()
+    }
+
+    #[inline(always)]
+    fn is_robust(&self) -> bool {
+        KIND != SQUARED
     }
 }
 
@@ -151,7 +163,9 @@ impl WithSimd for Reweight<'_> {
         match *self.penalty {
             Penalty::Squared => self.apply(simd, Summed::<S, SQUARED>::new(simd, 1.0)),
             Penalty::Huber(c) => self.apply(simd, Summed::<S, HUBER>::new(simd, c)),
-            Penalty::SmoothAbsolute(c) => self.apply(simd, Summed::<S, SMOOTH_ABSOLUTE>::new(simd, c)),
+            Penalty::SmoothAbsolute(c) => {
+                self.apply(simd, Summed::<S, SMOOTH_ABSOLUTE>::new(simd, c))
+            }
             Penalty::Bounded(c) => self.apply(simd, Summed::<S, BOUNDED>::new(simd, c)),
             Penalty::Table(ref table, c) => self.apply(simd, Tabulated(table, c * c, 0.0)),
             Penalty::Logarithmic(c) => {
@@ -171,16 +185,23 @@ impl WithSimd for Reweight<'_> {
 impl Reweight<'_> {
     #[inline(always)]
     fn apply<S: Simd>(self, simd: S, penalty: impl Running<S>) -> TileSums {
-        // The commonest case gets a loop of its own, without the branches.
-        if !self.complex && self.prior.is_none() && self.emit == Emit::Influence {
-            self.walk::<S, true>(simd, penalty)
-        } else {
-            self.walk::<S, false>(simd, penalty)
+        // The commonest cases get loops of their own, without the branches. Complete complex data
+        // is real data, as long as its parts stay apart.
+        let apart = !self.complex
+            || (self.complete && self.grouping == Grouping::Parts && !self.keep_weights);
+        match (apart && self.prior.is_none() && self.emit == Emit::Influence, self.complete) {
+            (true, true) => self.walk::<S, true, true>(simd, penalty),
+            (true, false) => self.walk::<S, true, false>(simd, penalty),
+            (false, _) => self.walk::<S, false, false>(simd, penalty),
         }
     }
 
     #[inline(always)]
-    fn walk<S: Simd, const PLAIN: bool>(self, simd: S, mut penalty: impl Running<S>) -> TileSums {
+    fn walk<S: Simd, const PLAIN: bool, const COMPLETE: bool>(
+        self,
+        simd: S,
+        mut penalty: impl Running<S>,
+    ) -> TileSums {
         let complex = !PLAIN && self.complex;
         let paired = complex && self.grouping == Grouping::Entry;
         let emit = if PLAIN { Emit::Influence } else { self.emit };
@@ -189,6 +210,7 @@ impl Reweight<'_> {
         let real_lanes = Lanes(simd, bytemuck::cast(simd.splat_c64s(c64::new(1.0, 0.0))));
         let (lowest, highest) = (one.constant(-LARGEST_RESIDUAL), one.constant(LARGEST_RESIDUAL));
         let (mut energy, mut count, mut peak) = (zero, zero, zero);
+        let length = self.values.len();
         let values = S::as_mut_simd_f64s(self.values).0;
         let models = S::as_mut_simd_f64s(self.model).0;
         for (at, (value, model)) in values.iter_mut().zip(models).enumerate() {
@@ -196,11 +218,15 @@ impl Reweight<'_> {
             let fitted = if self.has_model { Lanes(simd, *model) } else { zero };
             // A complex entry is missing if either part is.
             let probe = if complex { (x * x) + (x * x).swap_parts() } else { x };
-            let residual = (x - fitted).where_number(probe);
-            energy = residual.mul_add(residual, energy);
-            let residual = residual.max(lowest).min(highest);
-            let seen = one.where_number(probe);
-            count = count + seen;
+            let (mut residual, mut seen) = (x - fitted, one);
+            if !COMPLETE {
+                (residual, seen) = (residual.where_number(probe), one.where_number(probe));
+                count = count + seen;
+            }
+            energy = energy + residual * residual;
+            if penalty.is_robust() {
+                residual = residual.max(lowest).min(highest);
+            }
             let (mut s, mut weight) = (residual * residual, seen);
             if let Some(prior) = prior {
                 weight = Lanes(simd, prior[at]).where_number(probe);
@@ -229,7 +255,7 @@ impl Reweight<'_> {
         TileSums {
             penalty: penalty.total() * if paired { 0.5 } else { 1.0 },
             energy: energy.sum(),
-            count: count.sum(),
+            count: if COMPLETE { length as f64 } else { count.sum() },
             peak: simd.reduce_max_f64s(peak.1),
         }
     }

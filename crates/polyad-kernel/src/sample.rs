@@ -67,13 +67,17 @@ impl Chunk<'_> {
         assert_eq!(T::COMPLEX, self.values.number_type().is_complex());
         let (shape, modes) = (self.values.shape(), self.whole.len());
         let slab: u64 = self.whole[1..].iter().map(|&size| size as u64).product();
-        let (start, end) = (self.origin[0] as u64 * slab, (self.origin[0] + shape[0]) as u64 * slab);
+        let (start, end) =
+            (self.origin[0] as u64 * slab, (self.origin[0] + shape[0]) as u64 * slab);
         let stretches = start / step..end.div_ceil(step);
-        let expected = (stretches.end - stretches.start).min(shape.iter().product::<usize>() as u64) as usize;
-        let (mut indices, mut positions) = (Vec::with_capacity(expected * modes), Vec::with_capacity(expected));
+        let expected =
+            (stretches.end - stretches.start).min(shape.iter().product::<usize>() as u64) as usize;
+        let (mut indices, mut positions) =
+            (Vec::with_capacity(expected * modes), Vec::with_capacity(expected));
         let (mut index, mut previous) = (vec![0; modes], 0);
         for stretch in stretches {
-            let position = stretch * step + ((u128::from(mix(stretch)) * u128::from(step)) >> 64) as u64;
+            let position =
+                stretch * step + ((u128::from(mix(stretch)) * u128::from(step)) >> 64) as u64;
             // Carrying from the last index avoids most divisions.
             let mut carry = position - std::mem::replace(&mut previous, position);
             for (index, &size) in index.iter_mut().zip(&self.whole).rev() {
@@ -84,8 +88,12 @@ impl Chunk<'_> {
                 }
                 (*index, carry) = ((sum % size as u64) as usize, sum / size as u64);
             }
-            let inside = (0..modes).all(|mode| index[mode].wrapping_sub(self.origin[mode]) < shape[mode]);
-            if position < end && inside && !reading.hold_out.is_some_and(|hold_out| hold_out.hides(position)) {
+            let inside =
+                (0..modes).all(|mode| index[mode].wrapping_sub(self.origin[mode]) < shape[mode]);
+            if position < end
+                && inside
+                && !reading.hold_out.is_some_and(|hold_out| hold_out.hides(position))
+            {
                 indices.extend(index.iter().copied());
                 positions.push(position);
             }
@@ -93,13 +101,16 @@ impl Chunk<'_> {
 
         let gather = |block: &Block<'_>, scale: f64, out: &mut [f64]| {
             let offset = |index: &[usize]| {
-                (0..modes).map(|mode| (index[mode] - self.origin[mode]) as isize * block.strides()[mode]).sum()
+                (0..modes)
+                    .map(|mode| (index[mode] - self.origin[mode]) as isize * block.strides()[mode])
+                    .sum()
             };
             let offsets: Vec<isize> = indices.chunks_exact(modes).map(offset).collect();
             // SAFETY: each index was checked to lie in the chunk, whose blocks have one shape.
             unsafe { block.convert(&[0], Columns::At(&offsets), scale, out, 0) }
         };
-        let (mut values, mut weights) = (vec![T::ZERO; positions.len()], vec![1.0; positions.len()]);
+        let (mut values, mut weights) =
+            (vec![T::ZERO; positions.len()], vec![1.0; positions.len()]);
         gather(&self.values, reading.scale, T::parts_mut(&mut values));
         if let Some(block) = &self.weights {
             gather(block, reading.weight_scale, &mut weights);

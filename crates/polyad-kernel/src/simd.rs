@@ -9,12 +9,13 @@ pub use pulp::{Simd, WithSimd};
 pub const MAX_LANES: usize = 8;
 
 /// `POLYAD_SIMD=avx2` or `none` lowers the instruction set, so that one machine can test them all.
-static ARCH: LazyLock<pulp::Arch> = LazyLock::new(|| match std::env::var("POLYAD_SIMD").as_deref() {
-    Ok("none") => pulp::Arch::Scalar,
-    #[cfg(target_arch = "x86_64")]
-    Ok("avx2") => pulp::x86::V3::try_new().map_or(pulp::Arch::Scalar, pulp::Arch::V3),
-    _ => pulp::Arch::new(),
-});
+static ARCH: LazyLock<pulp::Arch> =
+    LazyLock::new(|| match std::env::var("POLYAD_SIMD").as_deref() {
+        Ok("none") => pulp::Arch::Scalar,
+        #[cfg(target_arch = "x86_64")]
+        Ok("avx2") => pulp::x86::V3::try_new().map_or(pulp::Arch::Scalar, pulp::Arch::V3),
+        _ => pulp::Arch::new(),
+    });
 
 /// Runs `op` with the best instruction set of this processor.
 #[inline]

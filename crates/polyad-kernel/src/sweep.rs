@@ -9,9 +9,11 @@ use crate::layout::{Layout, Side, Task};
 use crate::pass::keep_largest;
 use crate::project::Projection;
 use crate::read::Reader;
-use crate::reweight::Reweight;
+use crate::reweight::{Reweight, TileSums};
 use crate::simd::{Aligned, dispatch};
-use crate::{Chunk, Emit, Field, Matrix, Outlier, Pass, PassError, Reduction, Sums, Threads};
+use crate::{
+    Chunk, Emit, Field, Matrix, Outlier, Pass, PassError, Penalty, Reduction, Sums, Threads,
+};
 
 /// Reading and reweighting a real number cost about as much as this many multiply-adds.
 const READING_WORK: usize = 12;
@@ -30,9 +32,16 @@ struct Share<T> {
 }
 
 impl<'a, T: Field> Reducer<'a, T> {
-    fn new(reduction: &'a Reduction<'a, T>, sides: [Side<'_>; 2], task: &Task, expands: bool) -> Self {
+    fn new(
+        reduction: &'a Reduction<'a, T>,
+        sides: [Side<'_>; 2],
+        task: &Task,
+        expands: bool,
+    ) -> Self {
         match reduction {
-            Reduction::Contract { factors, keep } => Self::Contract(Contraction::new(sides, task, factors, keep, expands)),
+            Reduction::Contract { factors, keep } => {
+                Self::Contract(Contraction::new(sides, task, factors, keep, expands))
+            }
             Reduction::Project { bases } => Self::Project(Projection::new(sides, task, bases)),
         }
     }
@@ -66,21 +75,39 @@ impl<'a, T: Field> Reducer<'a, T> {
 
     fn finish(self, sides: [Side<'_>; 2], task: &Task) -> Share<T> {
         match self {
-            Self::Contract(contraction) => Share { windows: contraction.finish(sides[1], task).into_iter(), core: None },
-            Self::Project(projection) => Share { core: Some(projection.finish(sides[0])), ..Share::default() },
+            Self::Contract(contraction) => {
+                Share { windows: contraction.finish(sides[1], task).into_iter(), core: None }
+            }
+            Self::Project(projection) => {
+                Share { core: Some(projection.finish(sides[0])), ..Share::default() }
+            }
         }
     }
 }
 
-fn assemble<T: Field>(reduction: Option<&Reduction<'_, T>>, mut shares: Vec<Share<T>>, sides: [Side<'_>; 2]) -> Vec<Matrix<T>> {
+fn assemble<T: Field>(
+    reduction: Option<&Reduction<'_, T>>,
+    mut shares: Vec<Share<T>>,
+    sides: [Side<'_>; 2],
+) -> Vec<Matrix<T>> {
     match reduction {
         None => Vec::new(),
         Some(Reduction::Contract { keep, .. }) => keep
             .iter()
-            .map(|kept| Window::assemble(shares.iter_mut().filter_map(|share| share.windows.next()), sides, kept))
+            .map(|kept| {
+                Window::assemble(
+                    shares.iter_mut().filter_map(|share| share.windows.next()),
+                    sides,
+                    kept,
+                )
+            })
             .collect(),
         Some(Reduction::Project { bases }) => {
-            vec![Projection::assemble(shares.into_iter().filter_map(|share| share.core), sides, bases)]
+            vec![Projection::assemble(
+                shares.into_iter().filter_map(|share| share.core),
+                sides,
+                bases,
+            )]
         }
     }
 }
@@ -88,7 +115,11 @@ fn assemble<T: Field>(reduction: Option<&Reduction<'_, T>>, mut shares: Vec<Shar
 impl Chunk<'_> {
     /// This chunk's answer to `pass`. `T` must be complex if and only if the chunk is, and the
     /// chunk must have an entry and at least two modes.
-    pub fn run<T: Field>(&self, pass: &Pass<'_, T>, threads: Threads) -> Result<Sums<T>, PassError> {
+    pub fn run<T: Field>(
+        &self,
+        pass: &Pass<'_, T>,
+        threads: Threads,
+    ) -> Result<Sums<T>, PassError> {
         assert_eq!(T::COMPLEX, self.values.number_type().is_complex());
         let layout = Layout::choose(self, pass);
         let sides = layout.sides(self);
@@ -97,10 +128,16 @@ impl Chunk<'_> {
             Reduction::Contract { factors, keep } => columns(factors) * keep.len().min(2),
             Reduction::Project { bases } => columns(bases),
         });
-        let work = T::PARTS * (READING_WORK + T::PARTS * (columns(&pass.model) + reductions.sum::<usize>()));
-        let tasks = Task::plan(sides[0].len(), sides[1].len(), T::PARTS, work);
+        let work = T::PARTS
+            * (READING_WORK + T::PARTS * (columns(&pass.model) + reductions.sum::<usize>()));
+        let output = match &pass.values {
+            Some(Reduction::Project { bases }) => bases.iter().map(Matrix::columns).product(),
+            _ => 0,
+        };
+        let tasks = Task::plan(sides[0].len(), sides[1].len(), T::PARTS, work, output);
 
-        let (mut sums, mut value_shares, mut weight_shares) = (Sums::default(), Vec::new(), Vec::new());
+        let (mut sums, mut value_shares, mut weight_shares) =
+            (Sums::default(), Vec::new(), Vec::new());
         for result in threads.map(tasks.len(), |task| walk(pass, sides, &tasks[task])) {
             let (part, [values, weights]) = result?;
             sums.absorb(part, pass);
@@ -118,31 +155,49 @@ type TaskResult<T> = Result<(Sums<T>, [Option<Share<T>>; 2]), PassError>;
 fn walk<T: Field>(pass: &Pass<'_, T>, sides: [Side<'_>; 2], task: &Task) -> TaskResult<T> {
     let has_model = !pass.model.is_empty();
     // A gradient contracts with the model's own factors, which are then formed only once.
-    let shared = matches!(&pass.values, Some(Reduction::Contract { factors, .. }) if *factors == pass.model);
-    let mut values = pass.values.as_ref().map(|reduction| Reducer::new(reduction, sides, task, shared));
-    let mut weights = pass.weights.as_ref().map(|reduction| Reducer::new(reduction, sides, task, false));
-    let mut model = (has_model && !shared).then(|| Contraction::new(sides, task, &pass.model, &[], true).operands);
+    let shared =
+        matches!(&pass.values, Some(Reduction::Contract { factors, .. }) if *factors == pass.model);
+    let mut values =
+        pass.values.as_ref().map(|reduction| Reducer::new(reduction, sides, task, shared));
+    let mut weights =
+        pass.weights.as_ref().map(|reduction| Reducer::new(reduction, sides, task, false));
+    let mut model = (has_model && !shared)
+        .then(|| Contraction::new(sides, task, &pass.model, &[], true).operands);
     let model_work = pass.model.first().map_or(0, Matrix::columns) * T::PARTS;
     let work = model_work + values.iter().chain(&weights).map(Reducer::work).sum::<usize>();
 
     let mut reader = Reader::new(sides, task, &pass.reading);
     let mut tiles = Aligned::zeros(2 * task.height * task.width);
+    let is_plain =
+        pass.reading.complete && pass.penalty == Penalty::Squared && reader.prior().is_none();
+    let as_read = is_plain
+        && !has_model
+        && pass.emit == Emit::Influence
+        && values.is_some()
+        && weights.is_none();
     let (mut sums, mut listing) = (Sums::default(), Listing::new(pass.emit));
     for first in task.rows.clone().step_by(task.height) {
         let rows = first..(first + task.height).min(task.rows.end);
         reader.select_rows(rows.clone());
         model.iter_mut().for_each(|model| model.select_rows(sides[0], rows.clone()));
-        values.iter_mut().chain(&mut weights).for_each(|reducer| reducer.begin_band(sides[0], rows.clone()));
-        let (data, fitted) = tiles[..2 * rows.len() * task.width].split_at_mut(rows.len() * task.width);
+        values
+            .iter_mut()
+            .chain(&mut weights)
+            .for_each(|reducer| reducer.begin_band(sides[0], rows.clone()));
+        let (data, fitted) = tiles.split_at_mut(task.height * task.width);
+        let (data, fitted) =
+            (&mut data[..rows.len() * task.width], &mut fitted[..rows.len() * task.width]);
         for tile in 0..task.tiles_across() {
             reader.read(tile, data)?;
             let ahead = &mut reader.lookahead(tile, work);
             match (&model, &values) {
                 (Some(model), _) => model.expand(tile, task.width, fitted, ahead),
-                (_, Some(Reducer::Contract(own))) if shared => own.operands.expand(tile, task.width, fitted, ahead),
+                (_, Some(Reducer::Contract(own))) if shared => {
+                    own.operands.expand(tile, task.width, fitted, ahead)
+                }
                 _ => {}
             }
-            let found = dispatch(Reweight {
+            let reweight = Reweight {
                 values: data,
                 model: fitted,
                 prior: reader.prior(),
@@ -152,18 +207,31 @@ fn walk<T: Field>(pass: &Pass<'_, T>, sides: [Side<'_>; 2], task: &Task) -> Task
                 penalty: &pass.penalty,
                 grouping: pass.grouping,
                 emit: pass.emit,
-            });
+                complete: pass.reading.complete,
+            };
+            let length = reweight.values.len();
+            let found = if as_read {
+                TileSums { count: length as f64, ..TileSums::default() }
+            } else {
+                dispatch(reweight)
+            };
+            let padding = length - rows.len() * task.tile_columns(tile).len() * T::PARTS;
             sums.cost += 0.5 * found.penalty;
             sums.energy += found.energy;
-            sums.count += found.count as u64 / T::PARTS as u64;
+            sums.count += ((found.count as usize - padding) / T::PARTS) as u64;
             sums.peak = sums.peak.max(found.peak);
             if found.peak > listing.above {
                 listing.scan(&reader, task, tile, data, has_model.then_some(fitted));
             }
             values.iter_mut().for_each(|reducer| reducer.add_tile(data, tile, task.width, ahead));
-            weights.iter_mut().for_each(|reducer| reducer.add_tile(fitted, tile, task.width, ahead));
+            weights
+                .iter_mut()
+                .for_each(|reducer| reducer.add_tile(fitted, tile, task.width, ahead));
         }
-        values.iter_mut().chain(&mut weights).for_each(|reducer| reducer.end_band(sides[0], rows.clone()));
+        values
+            .iter_mut()
+            .chain(&mut weights)
+            .for_each(|reducer| reducer.end_band(sides[0], rows.clone()));
     }
     sums.outliers = listing.found;
     Ok((sums, [values, weights].map(|reducer| reducer.map(|reducer| reducer.finish(sides, task)))))
@@ -186,13 +254,22 @@ impl<T: Field> Listing<T> {
         Self { cap, above, most, found: Vec::new() }
     }
 
-    fn scan(&mut self, reader: &Reader<'_>, task: &Task, tile: usize, squares: &[f64], fitted: Option<&[f64]>) {
+    fn scan(
+        &mut self,
+        reader: &Reader<'_>,
+        task: &Task,
+        tile: usize,
+        squares: &[f64],
+        fitted: Option<&[f64]>,
+    ) {
         let squares: &[T] = bytemuck::cast_slice(squares);
         for (at, _) in squares.iter().enumerate().filter(|(_, s)| s.re().max(s.im()) >= self.cap) {
             let (row, column) = (at / task.span, tile * task.span + at % task.span);
             let [re, im] = reader.value(row, column);
-            let residual = T::new(re, im) - fitted.map_or(T::ZERO, |fitted| bytemuck::cast_slice(fitted)[at]);
-            let size = residual.abs() * reader.prior().map_or(1.0, |prior| prior[at * T::PARTS].sqrt());
+            let residual =
+                T::new(re, im) - fitted.map_or(T::ZERO, |fitted| bytemuck::cast_slice(fitted)[at]);
+            let size =
+                residual.abs() * reader.prior().map_or(1.0, |prior| prior[at * T::PARTS].sqrt());
             if size * size > self.above {
                 self.found.push(Outlier { position: reader.position(row, column), residual, size });
             }

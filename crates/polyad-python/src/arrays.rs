@@ -1,6 +1,8 @@
 //! NumPy arrays as borrowed blocks, and back.
 
-use numpy::{PyArray, PyArrayDescrMethods, PyReadonlyArrayDyn, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{
+    PyArray, PyArrayDescrMethods, PyReadonlyArrayDyn, PyUntypedArray, PyUntypedArrayMethods,
+};
 use polyad::ndarray::{Array, Dimension};
 use polyad::{Block, MAX_MODES, Tensor, c32, c64};
 use pyo3::prelude::*;
@@ -40,16 +42,32 @@ macro_rules! borrowed {
     };
 }
 borrowed!(
-    F64(f64) = b'f', F32(f32) = b'f', C64(c64) = b'c', C32(c32) = b'c', Bool(bool) = b'b',
-    I8(i8) = b'i', I16(i16) = b'i', I32(i32) = b'i', I64(i64) = b'i',
-    U8(u8) = b'u', U16(u16) = b'u', U32(u32) = b'u', U64(u64) = b'u'
+    F64(f64) = b'f',
+    F32(f32) = b'f',
+    C64(c64) = b'c',
+    C32(c32) = b'c',
+    Bool(bool) = b'b',
+    I8(i8) = b'i',
+    I16(i16) = b'i',
+    I32(i32) = b'i',
+    I64(i64) = b'i',
+    U8(u8) = b'u',
+    U16(u16) = b'u',
+    U32(u32) = b'u',
+    U64(u64) = b'u'
 );
 
-pub(crate) fn tensor<'a>(values: &'a Borrowed<'_>, weights: Option<&'a Borrowed<'_>>) -> Outcome<Tensor<'a>> {
+pub(crate) fn tensor<'a>(
+    values: &'a Borrowed<'_>,
+    weights: Option<&'a Borrowed<'_>>,
+) -> Outcome<Tensor<'a>> {
     Ok(Tensor::new(values.block(), weights.map(Borrowed::block))?)
 }
 
 /// Hands an array to NumPy.
-pub(crate) fn to_numpy<T: numpy::Element, D: Dimension>(py: Python<'_>, array: Array<T, D>) -> Bound<'_, PyAny> {
+pub(crate) fn to_numpy<T: numpy::Element, D: Dimension>(
+    py: Python<'_>,
+    array: Array<T, D>,
+) -> Bound<'_, PyAny> {
     PyArray::from_owned_array(py, array).into_any()
 }

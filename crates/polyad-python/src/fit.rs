@@ -59,7 +59,8 @@ pub(crate) fn fit<'py>(
     settings: &Bound<'py, PyDict>,
     progress: Option<Bound<'py, PyAny>>,
 ) -> Outcome<(Fitted, Option<PyErr>)> {
-    let (options, tensor, mut watcher) = (options(settings)?, tensor(&values, weights.as_ref())?, Watcher::new(progress)?);
+    let (options, tensor, mut watcher) =
+        (options(settings)?, tensor(&values, weights.as_ref())?, Watcher::new(progress)?);
     let fit = py.detach(|| options.fit_any(&tensor, &mut watcher))?;
     Ok((Fitted(ModelFile::new(fit, Vec::new())), watcher.raised))
 }

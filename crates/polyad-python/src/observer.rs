@@ -25,7 +25,9 @@ pub(crate) struct Progress {
 impl Progress {
     fn __repr__(&self) -> String {
         let Self { stage, iteration, error, seconds } = self;
-        format!("Progress(stage='{stage}', iteration={iteration}, error={error}, seconds={seconds})")
+        format!(
+            "Progress(stage='{stage}', iteration={iteration}, error={error}, seconds={seconds})"
+        )
     }
 }
 
@@ -43,9 +45,13 @@ impl Watcher {
     pub fn new(progress: Option<Bound<'_, PyAny>>) -> Outcome<Self> {
         Ok(match progress {
             None => Self::default(),
-            Some(callback) if callback.is_callable() => Self { callback: Some(callback.unbind()), ..Self::default() },
+            Some(callback) if callback.is_callable() => {
+                Self { callback: Some(callback.unbind()), ..Self::default() }
+            }
             Some(flag) => {
-                let draws: bool = flag.extract().map_err(|_| invalid("progress must be a function, True or False"))?;
+                let draws: bool = flag
+                    .extract()
+                    .map_err(|_| invalid("progress must be a function, True or False"))?;
                 Self { bar: draws.then(Bar::default), ..Self::default() }
             }
         })
@@ -63,8 +69,14 @@ impl Observer for Watcher {
         self.looked = progress.seconds;
         let &polyad::Progress { stage, iteration, error, seconds, .. } = progress;
         Python::attach(|py| {
-            let call = |callback: &Py<PyAny>| callback.call1(py, (Progress { stage: stage.name(), iteration, error, seconds },)).map(drop);
-            let Err(error) = py.check_signals().and_then(|()| self.callback.as_ref().map_or(Ok(()), call)) else {
+            let call = |callback: &Py<PyAny>| {
+                callback
+                    .call1(py, (Progress { stage: stage.name(), iteration, error, seconds },))
+                    .map(drop)
+            };
+            let Err(error) =
+                py.check_signals().and_then(|()| self.callback.as_ref().map_or(Ok(()), call))
+            else {
                 return ControlFlow::Continue(());
             };
             self.raised = (!error.is_instance_of::<PyStopIteration>(py)).then_some(error);

@@ -8,8 +8,15 @@ use pyo3::types::PyDict;
 use crate::errors::{Outcome, invalid};
 
 /// A count or a seed. Python's own error for a negative one would not name it.
-pub(crate) fn whole<'py, T: FromPyObjectOwned<'py>>(name: &str, value: &Bound<'py, PyAny>) -> Outcome<T> {
-    value.extract().map_err(|_| invalid(format!("{name} is {value:?}; it must be a whole number that is not negative, below 2^64")))
+pub(crate) fn whole<'py, T: FromPyObjectOwned<'py>>(
+    name: &str,
+    value: &Bound<'py, PyAny>,
+) -> Outcome<T> {
+    value.extract().map_err(|_| {
+        invalid(format!(
+            "{name} is {value:?}; it must be a whole number that is not negative, below 2^64"
+        ))
+    })
 }
 
 fn number(name: &str, value: &Bound<'_, PyAny>) -> Outcome<f64> {
@@ -27,7 +34,8 @@ pub(crate) fn options(settings: &Bound<'_, PyDict>) -> Outcome<Options> {
             "init" => options.init = Some(value.to_string().parse()?),
             "start" => {
                 let factors: Vec<PyReadonlyArray2<'_, c64>> = value.extract()?;
-                options.start = Some(factors.iter().map(|factor| factor.as_array().to_owned()).collect());
+                options.start =
+                    Some(factors.iter().map(|factor| factor.as_array().to_owned()).collect());
             }
             name @ "scale" => options.scale = Some(number(name, &value)?),
             name @ "starts" => options.starts = Some(whole(name, &value)?),

@@ -25,7 +25,9 @@ pub fn compose<T: Field>(factors: &[Matrix<T>]) -> Vec<T> {
     let Some(split) = (1..factors.len()).min_by_key(size) else {
         return (0..rows(factors)).map(|row| factors[0].row(row).iter().copied().sum()).collect();
     };
-    khatri_rao(&factors[..split]).product(Op::Plain, &khatri_rao(&factors[split..]), Op::Transpose).into_vec()
+    khatri_rao(&factors[..split])
+        .product(Op::Plain, &khatri_rao(&factors[split..]), Op::Transpose)
+        .into_vec()
 }
 
 /// The unfolding whose rows are the slabs of `mode`; the other modes keep their order.
@@ -43,7 +45,11 @@ pub fn unfold<T: Field>(values: &[T], shape: &[usize], mode: usize) -> Matrix<T>
 /// The entrywise product of the Gram matrices of all modes but those in `skip`.
 pub fn gram_product<T: Field>(grams: &[Matrix<T>], skip: &[usize]) -> Matrix<T> {
     let mut product = Matrix::filled(grams[0].rows(), grams[0].columns(), T::ONE);
-    grams.iter().enumerate().filter(|(mode, _)| !skip.contains(mode)).for_each(|(_, gram)| product.hadamard(gram));
+    grams
+        .iter()
+        .enumerate()
+        .filter(|(mode, _)| !skip.contains(mode))
+        .for_each(|(_, gram)| product.hadamard(gram));
     product
 }
 
@@ -54,7 +60,8 @@ pub fn grams<T: Field>(factors: &[Matrix<T>]) -> Vec<Matrix<T>> {
 
 /// `Re Σ a conj(b)` over the entries of two models.
 pub fn inner_product<T: Field>(first: &[Matrix<T>], second: &[Matrix<T>]) -> f64 {
-    let crosses: Vec<_> = first.iter().zip(second).map(|(a, b)| a.product(Op::Transpose, b, Op::Conjugate)).collect();
+    let crosses: Vec<_> =
+        first.iter().zip(second).map(|(a, b)| a.product(Op::Transpose, b, Op::Conjugate)).collect();
     gram_product(&crosses, &[]).values().iter().map(|value| value.re()).sum()
 }
 
@@ -65,7 +72,9 @@ pub(crate) fn balance<T: Field>(factors: &mut [Matrix<T>]) {
     let mean = |f: usize| norms.iter().map(|norms| norms[f]).product::<f64>().powf(exponent);
     let means: Vec<f64> = (0..factors[0].columns()).map(mean).collect();
     for (factor, norms) in factors.iter_mut().zip(&norms) {
-        let ratio = |(&mean, &norm): (&f64, &f64)| T::real(if mean.is_normal() { mean / norm } else { 1.0 });
+        let ratio = |(&mean, &norm): (&f64, &f64)| {
+            T::real(if mean.is_normal() { mean / norm } else { 1.0 })
+        };
         factor.scale_columns(&means.iter().zip(norms).map(ratio).collect::<Vec<_>>());
     }
 }
@@ -79,7 +88,8 @@ pub(crate) fn contributions<T: Field>(factors: &[Matrix<T>]) -> Vec<f64> {
         let mut others = gram_product(&grams, &[mode]);
         others.shift(1e-13 * others.diagonal().fold(0.0, f64::max));
         let inverse = others.semidefinite_inverse();
-        for ((least, own), inverse) in least.iter_mut().zip(gram.diagonal()).zip(inverse.diagonal()) {
+        for ((least, own), inverse) in least.iter_mut().zip(gram.diagonal()).zip(inverse.diagonal())
+        {
             *least = least.min(if inverse > 0.0 { own / inverse } else { 0.0 });
         }
     }

@@ -8,7 +8,9 @@ use crate::noise::{Noise, Residuals};
 use crate::plan::{Candidate, Planner};
 use crate::problem::Problem;
 use crate::source::{Emit, Pass, Reduction};
-use crate::{Fit, Loss, Model, Outlier, Result, StopReason, Summary, Warning, WarningKind, require, text};
+use crate::{
+    Fit, Loss, Model, Outlier, Result, StopReason, Summary, Warning, WarningKind, require, text,
+};
 
 /// The most outliers that a fit lists.
 pub(crate) const MOST_OUTLIERS: usize = 1000;
@@ -28,7 +30,8 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
     let residuals = Residuals::new(problem, &run.factors);
     let threshold = (OUTLIER_SIZE * residuals.quantile(0.9)).max(100.0 * residuals.floor);
     // Listing starts where the sample expects several times the most that are kept.
-    let listed = (4.0 * MOST_OUTLIERS as f64 / problem.observed as f64).max(30.0 / residuals.of_parts.count);
+    let listed =
+        (4.0 * MOST_OUTLIERS as f64 / problem.observed as f64).max(30.0 / residuals.of_parts.count);
     let list_above = residuals.quantile((1.0 - listed).max(0.0)).max(threshold).powi(2);
     let ones = problem.ones();
     let sums = problem.run(&Pass {
@@ -40,7 +43,10 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
         let even = (problem.entries() / squares.rows() as u64) as f64;
         let error = |(slab, square): (usize, T)| {
             let weight = problem.coverage.get(mode).map_or(even, |slabs| slabs[slab]);
-            (weight > 0.0).then(|| (((square.re() + square.im()) / weight).sqrt() / problem.reading.scale).min(f64::MAX))
+            (weight > 0.0).then(|| {
+                (((square.re() + square.im()) / weight).sqrt() / problem.reading.scale)
+                    .min(f64::MAX)
+            })
         };
         squares.column(0).enumerate().map(error).collect()
     };
@@ -66,7 +72,11 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
         stop_reason,
         iterations: run.history.len(),
         relative_error: problem.relative_error(&run.factors, sums.energy)?,
-        noise: Noise { scale: in_units(noise.scale), effective_scale: in_units(noise.effective_scale), ..noise },
+        noise: Noise {
+            scale: in_units(noise.scale),
+            effective_scale: in_units(noise.effective_scale),
+            ..noise
+        },
         observed: problem.observed,
         starts: planner.starts,
         passes: problem.passes(),
@@ -78,7 +88,8 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
         warnings: Vec::new(),
     };
     rotate_to_svd(&mut run.factors);
-    let mut fit = Fit { model: Model::canonical(run.factors, 1.0 / problem.reading.scale), summary };
+    let mut fit =
+        Fit { model: Model::canonical(run.factors, 1.0 / problem.reading.scale), summary };
     require!(
         fit.model.weights.iter().all(|weight| weight.is_finite()),
         "the model's weights are too large for 64-bit numbers; divide the data by a large constant"
@@ -92,7 +103,9 @@ fn warnings<T: Field>(problem: &Problem<'_, T>, fit: &Fit<T>) -> Vec<Warning> {
     let mut warn = |kind, message| warnings.push(Warning { kind, message });
     let cause = match fit.summary.stop_reason {
         StopReason::Converged => None,
-        StopReason::MaxIter => Some("it used all its iterations; raise max_iter, or try a lower rank"),
+        StopReason::MaxIter => {
+            Some("it used all its iterations; raise max_iter, or try a lower rank")
+        }
         StopReason::TimeLimit => Some("it reached its time limit; go on from this model with init"),
         StopReason::Cancelled => Some("it was interrupted; go on from this model with init"),
     };
@@ -107,9 +120,16 @@ fn warnings<T: Field>(problem: &Problem<'_, T>, fit: &Fit<T>) -> Vec<Warning> {
         );
         warn(WarningKind::Diverging, message);
     }
-    for (mode, slabs) in problem.coverage.iter().enumerate().filter(|(_, slabs)| slabs.contains(&0.0)) {
+    for (mode, slabs) in
+        problem.coverage.iter().enumerate().filter(|(_, slabs)| slabs.contains(&0.0))
+    {
         let empty = text::list((0..slabs.len()).filter(|&slab| slabs[slab] == 0.0));
-        warn(WarningKind::EmptySlabs, format!("mode {mode} has no data in slabs {empty} (from 0); their loadings are set to 0"));
+        warn(
+            WarningKind::EmptySlabs,
+            format!(
+                "mode {mode} has no data in slabs {empty} (from 0); their loadings are set to 0"
+            ),
+        );
     }
     let share = problem.parameter_share(fit.model.rank());
     if share > 1.0 {
@@ -127,7 +147,10 @@ fn diverging<T: Field>(model: &Model<T>) -> Vec<usize> {
     let congruence = gram_product(&grams(&model.matrices()), &[]);
     let sizes: Vec<f64> = model.weights.iter().map(|weight| weight / model.weights[0]).collect();
     let pairs = |f: usize| (0..sizes.len()).map(move |g| (f, g));
-    let whole: f64 = (0..sizes.len()).flat_map(pairs).map(|(f, g)| sizes[f] * sizes[g] * congruence[(f, g)].re()).sum();
+    let whole: f64 = (0..sizes.len())
+        .flat_map(pairs)
+        .map(|(f, g)| sizes[f] * sizes[g] * congruence[(f, g)].re())
+        .sum();
     let cancels = |(f, g): (usize, usize)| {
         let (small, large) = (sizes[f].min(sizes[g]), sizes[f].max(sizes[g]));
         congruence[(f, g)].re() < CANCELLING && small > 0.4 * large && small * small > 1e-3 * whole

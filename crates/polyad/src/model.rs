@@ -30,16 +30,25 @@ impl<T: Field> Model<T> {
     /// ```
     pub fn new(weights: Option<Array1<f64>>, factors: Vec<Array2<T>>) -> Result<Self> {
         let shapes: Vec<_> = factors.iter().map(|factor| factor.dim()).collect();
-        require!((2..=MAX_MODES).contains(&shapes.len()), "a model needs 2 to {MAX_MODES} factors, not {}", shapes.len());
+        require!(
+            (2..=MAX_MODES).contains(&shapes.len()),
+            "a model needs 2 to {MAX_MODES} factors, not {}",
+            shapes.len()
+        );
         let rank = shapes[0].1;
         require!(
             rank > 0 && shapes.iter().all(|&(rows, columns)| rows > 0 && columns == rank),
             "the factors have shapes {shapes:?}; none may be empty, and all need the same number of columns"
         );
         let weights = weights.unwrap_or_else(|| Array1::ones(rank));
-        require!(weights.len() == rank, "there are {} weights for {rank} components", weights.len());
         require!(
-            weights.iter().all(|weight| weight.is_finite()) && factors.iter().flatten().all(|value| value.finite()),
+            weights.len() == rank,
+            "there are {} weights for {rank} components",
+            weights.len()
+        );
+        require!(
+            weights.iter().all(|weight| weight.is_finite())
+                && factors.iter().flatten().all(|value| value.finite()),
             "the model has an entry that is NaN or infinite"
         );
         Ok(Self { weights, factors })
@@ -50,7 +59,10 @@ impl<T: Field> Model<T> {
         let rank = factors[0].columns();
         let mut weights = vec![1.0; rank];
         for factor in &mut factors {
-            weights.iter_mut().zip(factor.normalize_columns()).for_each(|(weight, norm)| *weight *= norm);
+            weights
+                .iter_mut()
+                .zip(factor.normalize_columns())
+                .for_each(|(weight, norm)| *weight *= norm);
         }
         let (first, others) = factors.split_first_mut().expect("a model has factors");
         for factor in others {
@@ -101,19 +113,23 @@ impl<T: Field> Model<T> {
     /// The factors, with the weights in the first.
     pub fn scaled_factors(&self) -> Vec<Matrix<T>> {
         let mut factors = self.matrices();
-        factors[0].scale_columns(&self.weights.iter().map(|&weight| T::real(weight)).collect::<Vec<_>>());
+        factors[0]
+            .scale_columns(&self.weights.iter().map(|&weight| T::real(weight)).collect::<Vec<_>>());
         factors
     }
 
     /// The full tensor.
     pub fn to_tensor(&self) -> ArrayD<T> {
-        ArrayD::from_shape_vec(self.shape(), compose(&self.scaled_factors())).expect("the lengths agree")
+        ArrayD::from_shape_vec(self.shape(), compose(&self.scaled_factors()))
+            .expect("the lengths agree")
     }
 }
 
 /// The first row whose entry in a column is the largest.
 fn largest_row<T: Field>(factor: &Matrix<T>, column: usize) -> usize {
-    let larger = |best: (usize, f64), (row, value): (usize, T)| if value.abs2() > best.1 { (row, value.abs2()) } else { best };
+    let larger = |best: (usize, f64), (row, value): (usize, T)| {
+        if value.abs2() > best.1 { (row, value.abs2()) } else { best }
+    };
     factor.column(column).enumerate().fold((0, 0.0), larger).0
 }
 
@@ -121,10 +137,16 @@ fn largest_row<T: Field>(factor: &Matrix<T>, column: usize) -> usize {
 pub(crate) fn rotate_to_svd<T: Field>(factors: &mut [Matrix<T>]) {
     let [left, right] = factors else { return };
     let (left_basis, right_basis) = (T::orthonormal(left), T::orthonormal(right));
-    let small = left_basis.adjoint_times(left).product(Op::Plain, &right_basis.adjoint_times(right), Op::Transpose);
+    let small = left_basis.adjoint_times(left).product(
+        Op::Plain,
+        &right_basis.adjoint_times(right),
+        Op::Transpose,
+    );
     let Some((mut u, values, v)) = T::svd(&small) else { return };
     u.scale_columns(&values.iter().map(|&value| T::real(value)).collect::<Vec<_>>());
     let spare = left.columns() - values.len();
     *left = left_basis.times(&u).beside(&Matrix::zeros(left.rows(), spare));
-    *right = right_basis.product(Op::Plain, &v, Op::Conjugate).beside(&Matrix::zeros(right.rows(), spare));
+    *right = right_basis
+        .product(Op::Plain, &v, Op::Conjugate)
+        .beside(&Matrix::zeros(right.rows(), spare));
 }

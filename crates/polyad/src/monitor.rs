@@ -69,7 +69,8 @@ pub(crate) struct Monitor<'a> {
 
 impl<'a> Monitor<'a> {
     pub fn new(observer: &'a mut dyn Observer, time_limit: Option<f64>) -> Self {
-        let progress = Progress { stage: Stage::Starting, iteration: 0, error: f64::NAN, seconds: 0.0 };
+        let progress =
+            Progress { stage: Stage::Starting, iteration: 0, error: f64::NAN, seconds: 0.0 };
         let time_limit = time_limit.unwrap_or(f64::INFINITY);
         Self { observer, began: Instant::now(), time_limit, progress, stop: None }
     }

@@ -21,9 +21,11 @@ pub fn maximize(function: impl Fn(f64) -> f64, mut low: f64, mut high: f64, tole
         let (r, q) = ((x - w) * (best - third), (x - v) * (best - second));
         let parabolic = 0.5 * ((x - v) * q - (x - w) * r) / (r - q);
         let wider = if x - low > high - x { low - x } else { high - x };
-        let safe = parabolic.abs() < 0.5 * steps[1].abs() && x + parabolic > low && x + parabolic < high;
+        let safe =
+            parabolic.abs() < 0.5 * steps[1].abs() && x + parabolic > low && x + parabolic < high;
         steps = if safe { [parabolic, steps[0]] } else { [GOLDEN * wider, wider] };
-        let trial = x + if steps[0].abs() < tolerance { tolerance.copysign(wider) } else { steps[0] };
+        let trial =
+            x + if steps[0].abs() < tolerance { tolerance.copysign(wider) } else { steps[0] };
         let point = (trial, function(trial));
         if point.1 >= best {
             *(if trial < x { &mut high } else { &mut low }) = x;

@@ -138,7 +138,8 @@ impl Options {
 
     /// Makes `model` the one start.
     pub fn start_from<T: Field>(self, model: &Model<T>) -> Self {
-        let factors = model.scaled_factors().into_iter().map(|factor| factor.map(T::complex).into());
+        let factors =
+            model.scaled_factors().into_iter().map(|factor| factor.map(T::complex).into());
         Self { start: Some(factors.collect()), ..self }
     }
 
@@ -165,7 +166,11 @@ impl Options {
     }
 
     /// Fits any source. `T` is `c64` for complex data and `f64` otherwise.
-    pub fn fit_source<T: Field>(&self, source: &dyn Source<T>, observer: &mut dyn Observer) -> Result<Fit<T>> {
+    pub fn fit_source<T: Field>(
+        &self,
+        source: &dyn Source<T>,
+        observer: &mut dyn Observer,
+    ) -> Result<Fit<T>> {
         plan::fit(source, self, observer)
     }
 
@@ -173,7 +178,9 @@ impl Options {
     pub fn check(&self, shape: &[usize], complex: bool) -> Result<()> {
         let rank = self.rank;
         require!((1..=MAX_RANK).contains(&rank), "rank is {rank}; it must be from 1 to {MAX_RANK}");
-        for (name, count) in [("starts", self.starts), ("max_iter", self.max_iter), ("threads", self.threads)] {
+        for (name, count) in
+            [("starts", self.starts), ("max_iter", self.max_iter), ("threads", self.threads)]
+        {
             require!(count != Some(0), "{name} is 0; it must be at least 1");
         }
         require!(self.starts <= Some(MAX_STARTS), "starts is over the limit of {MAX_STARTS}");
@@ -182,7 +189,10 @@ impl Options {
             require!(value >= 0.0, "{name} is {value}; it must be a number that is not negative");
         }
         if let Some(scale) = self.scale {
-            require!(scale > 0.0 && scale.is_finite(), "scale is {scale}; it must be positive and finite");
+            require!(
+                scale > 0.0 && scale.is_finite(),
+                "scale is {scale}; it must be positive and finite"
+            );
             require!(
                 matches!(self.loss, Loss::Huber | Loss::Cauchy | Loss::Student),
                 "loss {} takes no scale; leave it out, or choose huber, cauchy or student",
@@ -190,13 +200,25 @@ impl Options {
             );
         }
         if let Some(start) = &self.start {
-            require!(self.init.is_none(), "give either a kind of start or a model to start from, not both");
+            require!(
+                self.init.is_none(),
+                "give either a kind of start or a model to start from, not both"
+            );
             let found: Vec<_> = start.iter().map(|factor| factor.dim()).collect();
             let needed: Vec<_> = shape.iter().map(|&size| (size, rank)).collect();
-            require!(found == needed, "init has factors of shapes {found:?}, but this data and rank need {needed:?}");
+            require!(
+                found == needed,
+                "init has factors of shapes {found:?}, but this data and rank need {needed:?}"
+            );
             let mut values = start.iter().flatten();
-            require!(values.clone().all(|value| value.finite()), "init has an entry that is NaN or infinite");
-            require!(complex || values.all(|value| value.im == 0.0), "init is complex, but the data is real");
+            require!(
+                values.clone().all(|value| value.finite()),
+                "init has an entry that is NaN or infinite"
+            );
+            require!(
+                complex || values.all(|value| value.im == 0.0),
+                "init is complex, but the data is real"
+            );
         }
         Ok(())
     }

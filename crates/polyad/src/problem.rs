@@ -50,7 +50,7 @@ impl<'a, T: Field> Problem<'a, T> {
             source,
             observed: description.shape.iter().map(|&size| size as u64).product(),
             description,
-            reading: Reading::default(),
+            reading: Reading { complete: true, ..Reading::default() },
             threads,
             energy,
             peak: 0.0,
@@ -62,14 +62,22 @@ impl<'a, T: Field> Problem<'a, T> {
     }
 
     /// Reads the data once, to check it and to find its units.
-    pub fn survey(source: &'a dyn Source<T>, reading: Reading, robust: bool, threads: Threads) -> Result<Self> {
+    pub fn survey(
+        source: &'a dyn Source<T>,
+        reading: Reading,
+        robust: bool,
+        threads: Threads,
+    ) -> Result<Self> {
         let mut problem = Self { reading, original: true, ..Self::core(source, 0.0, threads) };
         let wanted = if robust { ROBUST_SAMPLE } else { PLAIN_SAMPLE };
         let step = problem.entries().div_ceil(wanted);
         problem.sample = source.sample(&problem.reading, step)?;
         problem.choose_units();
         let mut sums = problem.measure()?;
-        require!(sums.count > 0, "every entry is missing (NaN, masked or of weight 0), so there is nothing to fit");
+        require!(
+            sums.count > 0,
+            "every entry is missing (NaN, masked or of weight 0), so there is nothing to fit"
+        );
 
         if !sums.energy.is_finite() {
             problem.refuse_infinity()?;
@@ -78,7 +86,11 @@ impl<'a, T: Field> Problem<'a, T> {
         let unseen = problem.sample.values.iter().all(|&value| value == T::ZERO);
         if (unseen || !robust) && !SAFE_ENERGY.contains(&sums.energy) {
             let rescue = if sums.energy > 1.0 { RESCUE } else { 1.0 / RESCUE };
-            let energy = if sums.energy.is_normal() { sums.energy } else { problem.energy_at(&[], rescue)? };
+            let energy = if sums.energy.is_normal() {
+                sums.energy
+            } else {
+                problem.energy_at(&[], rescue)?
+            };
             if energy > 0.0 {
                 let scale = if sums.energy.is_normal() { problem.reading.scale } else { rescue };
                 problem.rescale(inverse_unit(energy.sqrt() / scale));
@@ -86,6 +98,7 @@ impl<'a, T: Field> Problem<'a, T> {
             }
         }
         (problem.observed, problem.energy, problem.peak) = (sums.count, sums.energy, sums.peak);
+        problem.reading.complete = problem.observed == problem.entries();
 
         let sparser = problem.observed.div_ceil(wanted);
         if 3 * sparser <= 2 * step {
@@ -93,9 +106,13 @@ impl<'a, T: Field> Problem<'a, T> {
         }
         if !problem.is_plain() {
             let ones = problem.ones();
-            let pass = Pass { weights: Some(Reduction::each_mode(&ones)), ..Pass::new(&problem.reading, &[]) };
+            let pass = Pass {
+                weights: Some(Reduction::each_mode(&ones)),
+                ..Pass::new(&problem.reading, &[])
+            };
             let totals = problem.run(&pass)?.weights;
-            problem.coverage = totals.iter().map(|total| total.column(0).map(T::re).collect()).collect();
+            problem.coverage =
+                totals.iter().map(|total| total.column(0).map(T::re).collect()).collect();
         }
         Ok(problem)
     }
@@ -117,7 +134,10 @@ impl<'a, T: Field> Problem<'a, T> {
 
     fn rescale(&mut self, scale: f64) {
         let old = std::mem::replace(&mut self.reading.scale, scale);
-        self.sample.values.iter_mut().for_each(|value| *value = value.scale(1.0 / old).scale(scale));
+        self.sample
+            .values
+            .iter_mut()
+            .for_each(|value| *value = value.scale(1.0 / old).scale(scale));
     }
 
     fn measure(&self) -> Result<Sums<T>> {
@@ -147,11 +167,14 @@ impl<'a, T: Field> Problem<'a, T> {
     fn refuse_infinity(&self) -> Result<()> {
         let reading = Reading { scale: 1e-300, ..self.reading.clone() };
         let emit = Emit::Squares { cap: 1e100, list_above: 1e100, most: 1 };
-        let Some(outlier) = self.run(&Pass { emit, ..Pass::new(&reading, &[]) })?.outliers.pop() else {
+        let Some(outlier) = self.run(&Pass { emit, ..Pass::new(&reading, &[]) })?.outliers.pop()
+        else {
             return Ok(());
         };
         let index = self.index_of(outlier.position);
-        Err(Error::Input(format!("entry {index:?} is infinite; write NaN there to leave it out of the fit")))
+        Err(Error::Input(format!(
+            "entry {index:?} is infinite; write NaN there to leave it out of the fit"
+        )))
     }
 
     pub fn run(&self, pass: &Pass<'_, T>) -> Result<Sums<T>> {
@@ -189,7 +212,9 @@ impl<'a, T: Field> Problem<'a, T> {
 
     /// Whether every entry is observed, with the same weight.
     pub fn is_plain(&self) -> bool {
-        !self.description.weighted && self.reading.slab_weights.is_empty() && self.observed == self.entries()
+        !self.description.weighted
+            && self.reading.slab_weights.is_empty()
+            && self.observed == self.entries()
     }
 
     /// The mean weight over all entries, with the missing ones as 0.

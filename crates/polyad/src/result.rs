@@ -95,9 +95,11 @@ impl Summary {
     /// Whether this can be the summary of a model of this shape and rank.
     pub fn suits(&self, shape: &[usize], _rank: usize) -> bool {
         let inside = |outlier: &Outlier| {
-            outlier.index.len() == shape.len() && outlier.index.iter().zip(shape).all(|(index, size)| index < size)
+            outlier.index.len() == shape.len()
+                && outlier.index.iter().zip(shape).all(|(index, size)| index < size)
         };
-        self.slab_errors.iter().map(Vec::len).eq(shape.iter().copied()) && self.outliers.iter().all(inside)
+        self.slab_errors.iter().map(Vec::len).eq(shape.iter().copied())
+            && self.outliers.iter().all(inside)
     }
 }
 
@@ -152,17 +154,36 @@ impl std::fmt::Display for AnyFit {
         let (summary, weights) = (self.summary(), self.weights());
         let field = if matches!(self, Self::Complex(_)) { "complex" } else { "real" };
         let shape = self.shape();
-        let missing = 1.0 - summary.observed as f64 / shape.iter().map(|&size| size as f64).product::<f64>();
-        write!(out, "PARAFAC model of rank {} for {field} data of shape {}", weights.len(), text::shape(&shape))?;
+        let missing =
+            1.0 - summary.observed as f64 / shape.iter().map(|&size| size as f64).product::<f64>();
+        write!(
+            out,
+            "PARAFAC model of rank {} for {field} data of shape {}",
+            weights.len(),
+            text::shape(&shape)
+        )?;
         if missing > 0.0 {
             write!(out, ", {:.1}% missing", 100.0 * missing)?;
         }
-        writeln!(out, "\n  weights         {}", text::list(weights.iter().map(|&weight| text::number(weight))))?;
+        writeln!(
+            out,
+            "\n  weights         {}",
+            text::list(weights.iter().map(|&weight| text::number(weight)))
+        )?;
         writeln!(out, "  relative error  {}", text::number(summary.relative_error))?;
         writeln!(out, "  noise           {} (loss {})", summary.noise, summary.loss)?;
         if let Some(largest) = summary.outliers.first() {
-            let more = if summary.outliers.len() == crate::inspect::MOST_OUTLIERS { " or more" } else { "" };
-            writeln!(out, "  outliers        {}{more}, the largest at {:?}", summary.outliers.len(), largest.index)?;
+            let more = if summary.outliers.len() == crate::inspect::MOST_OUTLIERS {
+                " or more"
+            } else {
+                ""
+            };
+            writeln!(
+                out,
+                "  outliers        {}{more}, the largest at {:?}",
+                summary.outliers.len(),
+                largest.index
+            )?;
         }
         write!(
             out,

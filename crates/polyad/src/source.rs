@@ -1,10 +1,10 @@
 //! Where the data lives. Solvers never index it: they send a [`Pass`], whose answer adds up over
 //! chunks, so one solver serves an array, a memory map and a cluster.
 
+use polyad_kernel::{Block, Chunk, Field, MAX_MODES, NumberType, Threads};
 pub use polyad_kernel::{
     Emit, Entries, Grouping, HoldOut, Pass, PassError, Penalty, Reading, Reduction, Sums,
 };
-use polyad_kernel::{Block, Chunk, Field, MAX_MODES, NumberType, Threads};
 
 use crate::{Result, require};
 
@@ -28,7 +28,8 @@ impl Description {
         require!(modes >= 2, "the data has shape {shape:?}, but a model needs at least two modes");
         require!(modes <= MAX_MODES, "the data has {modes} modes; the limit is {MAX_MODES}");
         require!(!shape.contains(&0), "the data has shape {shape:?}, with an empty mode");
-        let entries = shape.iter().try_fold(1_i64, |count, &size| count.checked_mul(size.try_into().ok()?));
+        let entries =
+            shape.iter().try_fold(1_i64, |count, &size| count.checked_mul(size.try_into().ok()?));
         require!(entries.is_some(), "the shape {shape:?} has more than 2^63 entries");
         Ok(())
     }
@@ -65,8 +66,14 @@ impl<'a> Tensor<'a> {
         let values = values.into();
         if let Some(weights) = &weights {
             let (ours, theirs) = (weights.shape(), values.shape());
-            require!(ours == theirs, "the weights have shape {ours:?}, but the data has {theirs:?}");
-            require!(!weights.number_type().is_complex(), "the weights are complex; they must be real");
+            require!(
+                ours == theirs,
+                "the weights have shape {ours:?}, but the data has {theirs:?}"
+            );
+            require!(
+                !weights.number_type().is_complex(),
+                "the weights are complex; they must be real"
+            );
         }
         let tensor = Self(Chunk::new(values, weights));
         tensor.description().check()?;
@@ -76,7 +83,9 @@ impl<'a> Tensor<'a> {
     /// The same array as the box that starts at `origin` in a tensor of shape `whole`.
     pub fn placed(self, origin: &[usize], whole: &[usize]) -> Result<Self> {
         let shape = self.0.values().shape();
-        let fits = |mode: usize| whole[mode].checked_sub(shape[mode]).is_some_and(|room| origin[mode] <= room);
+        let fits = |mode: usize| {
+            whole[mode].checked_sub(shape[mode]).is_some_and(|room| origin[mode] <= room)
+        };
         require!(
             origin.len() == shape.len() && whole.len() == shape.len() && (0..shape.len()).all(fits),
             "a chunk of shape {shape:?} at {origin:?} does not lie in a tensor of shape {whole:?}"

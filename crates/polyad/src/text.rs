@@ -29,7 +29,8 @@ pub fn shape(shape: &[usize]) -> String {
 pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 8;
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let shown =
+        items.by_ref().take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),

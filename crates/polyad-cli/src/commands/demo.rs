@@ -36,7 +36,9 @@ impl Demo {
         factors[1] = Matrix::from_fn(SHAPE[1], SOURCES, waveform);
         let truth = Model::canonical(factors, 1.0);
         let clean = truth.to_tensor();
-        let noisy = clean.mapv(|value| value + NOISE * random::normal::<f64>(&mut rng) / random::normal::<f64>(&mut rng));
+        let noisy = clean.mapv(|value| {
+            value + NOISE * random::normal::<f64>(&mut rng) / random::normal::<f64>(&mut rng)
+        });
 
         let [sensors, samples, trials] = SHAPE;
         console::result(format_args!(
@@ -47,9 +49,19 @@ impl Demo {
             let fit = Options::new(SOURCES).loss(loss).fit(&noisy)?;
             let error = ((fit.model.to_tensor() - &clean).pow2().sum() / clean.pow2().sum()).sqrt();
             let cosines = truth.factors[1].t().dot(&fit.model.factors[1]).abs();
-            let worst = cosines.rows().into_iter().map(|row| row.fold(0.0, |best: f64, &next| best.max(next))).fold(1.0, f64::min);
-            let (error, time) = (format!("{:.1}%", 100.0 * error), format!("{} ms", text::number(1e3 * fit.summary.seconds)));
-            console::result(format_args!("{name:<16}{error:<14}{worst:<20.4}{time:<11}{}", fit.summary.noise))?;
+            let worst = cosines
+                .rows()
+                .into_iter()
+                .map(|row| row.fold(0.0, |best: f64, &next| best.max(next)))
+                .fold(1.0, f64::min);
+            let (error, time) = (
+                format!("{:.1}%", 100.0 * error),
+                format!("{} ms", text::number(1e3 * fit.summary.seconds)),
+            );
+            console::result(format_args!(
+                "{name:<16}{error:<14}{worst:<20.4}{time:<11}{}",
+                fit.summary.noise
+            ))?;
         }
         Ok(())
     }

@@ -41,14 +41,26 @@ struct Printed<'a> {
 
 impl Fit {
     pub fn run(self) -> Outcome {
-        let inputs: Vec<&Path> = [Some(&self.input.data), self.weights.as_ref(), self.fitting.init.as_ref()].into_iter().flatten().map(PathBuf::as_path).collect();
+        let inputs: Vec<&Path> =
+            [Some(&self.input.data), self.weights.as_ref(), self.fitting.init.as_ref()]
+                .into_iter()
+                .flatten()
+                .map(PathBuf::as_path)
+                .collect();
         if let Some(path) = &self.output {
             output::check(path, &inputs)?;
         }
         let options = self.fitting.options(self.rank)?;
         let data = self.input.read()?;
-        let weights = self.weights.as_ref().map(|path| polyad_io::read(path, &ReadOptions::default())).transpose()?;
-        let tensor = Tensor::new(data.values.block(), weights.as_ref().map(|weights| weights.values.block()))?;
+        let weights = self
+            .weights
+            .as_ref()
+            .map(|path| polyad_io::read(path, &ReadOptions::default()))
+            .transpose()?;
+        let tensor = Tensor::new(
+            data.values.block(),
+            weights.as_ref().map(|weights| weights.values.block()),
+        )?;
         let fit = options.fit_any(&tensor, &mut progress::watcher())?;
         let model = ModelFile::new(fit, data.modes.clone());
         if let Some(path) = &self.output {
@@ -57,11 +69,23 @@ impl Fit {
 
         let (fit, summary) = (&model.fit, model.fit.summary());
         if self.json {
-            console::json(&Printed { rank: self.rank, shape: fit.shape(), weights: fit.weights().to_vec(), summary })?;
+            console::json(&Printed {
+                rank: self.rank,
+                shape: fit.shape(),
+                weights: fit.weights().to_vec(),
+                summary,
+            })?;
         } else {
             console::result(fit)?;
         }
-        summary.warnings.iter().for_each(|warning| console::note(format_args!("warning: {}", warning.message)));
-        if summary.stop_reason == StopReason::Cancelled { Err(Failure::Interrupted) } else { Ok(()) }
+        summary
+            .warnings
+            .iter()
+            .for_each(|warning| console::note(format_args!("warning: {}", warning.message)));
+        if summary.stop_reason == StopReason::Cancelled {
+            Err(Failure::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 }

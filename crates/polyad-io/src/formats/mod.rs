@@ -32,19 +32,30 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
 /// The place of the array that `variable` names, or else of the one with most claim to be the data.
 pub(crate) fn pick(arrays: &[(String, Vec<usize>)], variable: Option<&str>) -> Parsed<usize> {
     let listed = |places: &[usize]| {
-        let describe = |&at: &usize| format!("{} ({})", arrays[at].0, polyad::text::shape(&arrays[at].1));
+        let describe =
+            |&at: &usize| format!("{} ({})", arrays[at].0, polyad::text::shape(&arrays[at].1));
         places.iter().map(describe).collect::<Vec<_>>().join(", ")
     };
     let with_modes = |least: usize| -> Vec<usize> {
-        (0..arrays.len()).filter(|&at| arrays[at].1.iter().filter(|&&size| size > 1).count() >= least).collect()
+        (0..arrays.len())
+            .filter(|&at| arrays[at].1.iter().filter(|&&size| size > 1).count() >= least)
+            .collect()
     };
     if let Some(variable) = variable {
         let place = arrays.iter().position(|(name, _)| name == variable);
-        return place.ok_or_else(|| fault!("there is no array named {variable:?}; the file holds: {}", listed(&with_modes(0))));
+        return place.ok_or_else(|| {
+            fault!(
+                "there is no array named {variable:?}; the file holds: {}",
+                listed(&with_modes(0))
+            )
+        });
     }
     match [3, 2, 0].into_iter().map(with_modes).find(|places| !places.is_empty()).as_deref() {
         Some(&[only]) => Ok(only),
-        Some(several) => Err(fault!("the file holds several arrays: {}; name one with --variable (variable= in Python)", listed(several))),
+        Some(several) => Err(fault!(
+            "the file holds several arrays: {}; name one with --variable (variable= in Python)",
+            listed(several)
+        )),
         None => Err(fault!("the file holds no array of numbers")),
     }
 }

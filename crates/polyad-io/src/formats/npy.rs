@@ -32,7 +32,10 @@ const KINDS: [(char, NumberType); 12] = [
 impl Packing {
     /// NumPy's name for the type, such as `<f8`.
     pub fn numpy_type(&self) -> String {
-        let kind = KINDS.iter().find(|(_, known)| *known == self.number_type).map_or('f', |(kind, _)| *kind);
+        let kind = KINDS
+            .iter()
+            .find(|(_, known)| *known == self.number_type)
+            .map_or('f', |(kind, _)| *kind);
         format!("{}{kind}{}", if self.big_endian { '>' } else { '<' }, self.number_type.size())
     }
 }
@@ -43,26 +46,38 @@ pub(crate) fn header(bytes: &[u8]) -> Parsed<(Packing, usize)> {
     let head = &bytes[..bytes.len().min(MOST_HEADER)];
     let (stated, text) = match *head {
         [_, _, _, _, _, _, 1, _, a, b, ref text @ ..] => (u32::from_le_bytes([a, b, 0, 0]), text),
-        [_, _, _, _, _, _, _, _, a, b, c, d, ref text @ ..] => (u32::from_le_bytes([a, b, c, d]), text),
+        [_, _, _, _, _, _, _, _, a, b, c, d, ref text @ ..] => {
+            (u32::from_le_bytes([a, b, c, d]), text)
+        }
         _ => (u32::MAX, head),
     };
-    let text = text.get(..stated as usize).ok_or_else(|| fault!("the header is cut short or damaged"))?;
+    let text =
+        text.get(..stated as usize).ok_or_else(|| fault!("the header is cut short or damaged"))?;
     // The parser's time grows exponentially with nesting, and a plain header has two brackets.
     if text.iter().filter(|byte| b"([{".contains(byte)).count() > 2 {
         return Err(not_plain());
     }
     let mut rest = head;
-    let header = NpyHeader::from_reader(&mut rest).map_err(|error| fault!("the header is not valid: {error}"))?;
+    let header = NpyHeader::from_reader(&mut rest)
+        .map_err(|error| fault!("the header is not valid: {error}"))?;
     let DType::Plain(stored) = header.dtype() else { return Err(not_plain()) };
     let kind = if stored.type_char() == TypeChar::Bool { "u" } else { stored.type_char().to_str() };
-    let suits = |(letter, known): &&(char, NumberType)| kind.starts_with(*letter) && known.size() as u64 == stored.size_field();
+    let suits = |(letter, known): &&(char, NumberType)| {
+        kind.starts_with(*letter) && known.size() as u64 == stored.size_field()
+    };
     let Some(&(_, number_type)) = KINDS.iter().find(suits) else {
-        return Err(fault!("the array has type {stored}; save it as float32, float64, complex or integers"));
+        return Err(fault!(
+            "the array has type {stored}; save it as float32, float64, complex or integers"
+        ));
     };
     let packing = Packing {
         number_type,
         big_endian: stored.endianness() == Endianness::Big,
-        shape: header.shape().iter().map(|&size| usize::try_from(size)).collect::<Result<_, _>>()?,
+        shape: header
+            .shape()
+            .iter()
+            .map(|&size| usize::try_from(size))
+            .collect::<Result<_, _>>()?,
         fortran_order: header.order() == Order::Fortran,
     };
     Ok((packing, head.len() - rest.len()))
@@ -77,7 +92,10 @@ pub(crate) fn write(out: &mut impl Write, values: &Values) -> io::Result<()> {
     let packing = values.packing();
     let shape: String = packing.shape.iter().map(|size| format!("{size}, ")).collect();
     let order = if packing.fortran_order { "True" } else { "False" };
-    let text = format!("{{'descr': '{}', 'fortran_order': {order}, 'shape': ({shape}), }}", packing.numpy_type());
+    let text = format!(
+        "{{'descr': '{}', 'fortran_order': {order}, 'shape': ({shape}), }}",
+        packing.numpy_type()
+    );
     // The numbers start on a multiple of 64 bytes.
     let length = (text.len() + 11).next_multiple_of(64) - 10;
     out.write_all(&[MAGIC, &[1, 0], &(length as u16).to_le_bytes()].concat())?;

@@ -17,7 +17,9 @@ pub(crate) struct Archive<'a>(ZipArchive<Cursor<&'a [u8]>>);
 
 impl<'a> Archive<'a> {
     pub fn open(bytes: &'a [u8]) -> Parsed<Self> {
-        ZipArchive::new(Cursor::new(bytes)).map(Self).map_err(|error| fault!("the archive is cut short or damaged: {error}"))
+        ZipArchive::new(Cursor::new(bytes))
+            .map(Self)
+            .map_err(|error| fault!("the archive is cut short or damaged: {error}"))
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -26,10 +28,15 @@ impl<'a> Archive<'a> {
 
     /// At most `limit` bytes of a member.
     fn bytes(&mut self, name: &str, limit: u64) -> Parsed<Vec<u8>> {
-        let member = self.0.by_name(&format!("{name}.npy")).map_err(|_| fault!("the archive has no readable array {name:?}"))?;
+        let member = self
+            .0
+            .by_name(&format!("{name}.npy"))
+            .map_err(|_| fault!("the archive has no readable array {name:?}"))?;
         let mut bytes = Vec::new();
         let size = member.size().min(limit);
-        bytes.try_reserve_exact(usize::try_from(size)?).map_err(|_| fault!("array {name:?} claims {size} bytes, more than memory holds"))?;
+        bytes
+            .try_reserve_exact(usize::try_from(size)?)
+            .map_err(|_| fault!("array {name:?} claims {size} bytes, more than memory holds"))?;
         // Reading past the end is what verifies the checksum.
         let read = member.take(size.saturating_add(1).min(limit)).read_to_end(&mut bytes);
         read.map_err(|error| fault!("array {name:?} is damaged: {error}"))?;
@@ -42,9 +49,14 @@ impl<'a> Archive<'a> {
 
     /// The name and shape of each array of numbers.
     fn arrays(&mut self) -> Vec<(String, Vec<usize>)> {
-        let names: Vec<String> = self.0.file_names().filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.into())).collect();
+        let names: Vec<String> = self
+            .0
+            .file_names()
+            .filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.into()))
+            .collect();
         let shape = |name: String| {
-            let shape = npy::header(&self.bytes(&name, npy::MOST_HEADER as u64).ok()?).ok()?.0.shape;
+            let shape =
+                npy::header(&self.bytes(&name, npy::MOST_HEADER as u64).ok()?).ok()?.0.shape;
             Some((name, shape))
         };
         names.into_iter().filter_map(shape).collect()
@@ -58,11 +70,15 @@ pub(crate) fn read(bytes: &[u8], options: &ReadOptions) -> Parsed<Dataset> {
     Ok(archive.array(name)?.into())
 }
 
-pub(crate) fn write<'a>(out: impl Write + Seek, arrays: impl IntoIterator<Item = (&'a str, &'a Values)>) -> io::Result<()> {
+pub(crate) fn write<'a>(
+    out: impl Write + Seek,
+    arrays: impl IntoIterator<Item = (&'a str, &'a Values)>,
+) -> io::Result<()> {
     let mut archive = ZipWriter::new(out);
     for (name, values) in arrays {
         let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-        archive.start_file(format!("{name}.npy"), stored.large_file(values.bytes().len() > 1 << 31))?;
+        archive
+            .start_file(format!("{name}.npy"), stored.large_file(values.bytes().len() > 1 << 31))?;
         npy::write(&mut archive, values)?;
     }
     archive.finish()?.flush()

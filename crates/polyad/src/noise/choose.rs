@@ -20,6 +20,9 @@ const UNEVEN_WIDTH: f64 = 4.5;
 const GAUSSIAN_REACH: f64 = 7.0;
 /// Smoothing of the Laplace likelihood over its scale. In finite samples some is more accurate.
 const LAPLACE_SMOOTHING: f64 = 0.25;
+/// The widths of the routes, over the median and the upper quartile of |r|.
+const DISCOUNTING_WIDTH: f64 = 1.7;
+const CLIPPING_WIDTH: f64 = 1.5;
 /// Fewer residuals than this cannot tell one law from another.
 const LEAST_SAMPLE: f64 = 12.0;
 
@@ -34,7 +37,13 @@ pub(crate) struct Verdict {
 }
 
 impl Verdict {
-    fn new(residuals: &Residuals<'_>, law: NoiseKind, fitted: Candidate, penalty: Penalty, grouping: Grouping) -> Self {
+    fn new(
+        residuals: &Residuals<'_>,
+        law: NoiseKind,
+        fitted: Candidate,
+        penalty: Penalty,
+        grouping: Grouping,
+    ) -> Self {
         let [weight, slope, square] = residuals.moments(&penalty, grouping);
         let stiffness = if weight > 0.0 { (slope / weight).clamp(0.05, 1.0) } else { 1.0 };
         let typical = penalty.evaluate(residuals.of_parts.quantile(0.9))[0];
@@ -50,8 +59,10 @@ impl Verdict {
             isotropic: grouping == Grouping::Entry && fitted.shape.is_finite(),
             effective_scale,
         };
-        let typical = if penalty == Penalty::Squared { f64::INFINITY } else { typical };
-        let objective = Objective { penalty, grouping, stiffness, typical };
+        let objective = match penalty {
+            Penalty::Squared => Objective::SQUARED,
+            _ => Objective { penalty, grouping, stiffness, typical, ridge: 0.0 },
+        };
         Self { noise, objective, spread: residuals.quantile(0.75), floor: residuals.floor }
     }
 
@@ -69,30 +80,74 @@ fn of_scale(scale: f64) -> Candidate {
     Candidate { log_likelihood: 0.0, scale, shape: f64::INFINITY }
 }
 
-/// A Huber penalty, which brings a rough model close without ever giving up on an entry.
-pub(crate) fn approach(residuals: &Residuals<'_>) -> Verdict {
-    let width = (1.5 * residuals.quantile(0.75)).max(residuals.floor);
-    Verdict::new(residuals, NoiseKind::Contaminated, of_scale(width), Penalty::Huber(width), Grouping::Parts)
+/// How a robust fit treats large residuals on its way from a rough model.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Route {
+    /// Clips them, and so never gives up on the peaks of a signal or on a row that lags.
+    Clipping,
+    /// Discounts them, so that no spike can capture a component.
+    Discounting,
+    /// Takes them as they are, which is surest where they are misfit and not noise.
+    Trusting,
+}
+
+/// The penalty of a `route`, at the size of these residuals.
+pub(crate) fn approach(residuals: &Residuals<'_>, route: Route) -> Verdict {
+    let width = match route {
+        Route::Discounting => {
+            DISCOUNTING_WIDTH * residuals.quantile(1.0 - 0.5 * residuals.free_share)
+        }
+        _ => CLIPPING_WIDTH * residuals.quantile(0.75),
+    };
+    let width = width.max(residuals.floor);
+    let penalty = match route {
+        Route::Clipping => Penalty::Huber(width),
+        Route::Discounting => Penalty::Logarithmic(width),
+        Route::Trusting => Penalty::Squared,
+    };
+    Verdict::new(residuals, NoiseKind::Contaminated, of_scale(width), penalty, Grouping::Parts)
+}
+
+/// The best Student-t law, whether or not the residuals are even.
+pub(crate) fn heavy_tailed(residuals: &Residuals<'_>) -> Verdict {
+    student(residuals, best_student(residuals, None, None))
 }
 
 /// The objective for the loss in `options`. `peak` is the largest squared residual of all the
 /// data, `unit` the size of a residual of 1, and `smoothing` that of `l1` over the median |r|.
-pub(crate) fn choose(options: &Options, residuals: &Residuals<'_>, peak: f64, unit: f64, smoothing: f64) -> Verdict {
+pub(crate) fn choose(
+    options: &Options,
+    residuals: &Residuals<'_>,
+    peak: f64,
+    unit: f64,
+    smoothing: f64,
+) -> Verdict {
     let (squares, free) = (&residuals.of_parts, residuals.free_share);
     let given = options.scale.map(|scale| (scale / unit).clamp(1e-60, 1e90));
     let median = residuals.quantile(1.0 - 0.5 * free);
-    let verdict = |law, fitted, penalty| Verdict::new(residuals, law, fitted, penalty, Grouping::Parts);
+    let verdict =
+        |law, fitted, penalty| Verdict::new(residuals, law, fitted, penalty, Grouping::Parts);
     match options.loss {
         _ if squares.is_empty() => verdict(NoiseKind::Gaussian, of_scale(0.0), Penalty::Squared),
         Loss::Auto => automatic(residuals, peak),
-        Loss::L2 => verdict(NoiseKind::Gaussian, likelihood::gaussian(squares, free), Penalty::Squared),
+        Loss::L2 => {
+            verdict(NoiseKind::Gaussian, likelihood::gaussian(squares, free), Penalty::Squared)
+        }
         Loss::L1 => {
             let width = (smoothing * median).max(residuals.floor);
-            verdict(NoiseKind::Laplace, of_scale(median / std::f64::consts::LN_2), Penalty::SmoothAbsolute(width))
+            verdict(
+                NoiseKind::Laplace,
+                of_scale(median / std::f64::consts::LN_2),
+                Penalty::SmoothAbsolute(width),
+            )
         }
         Loss::Huber => {
             let scale = given.unwrap_or(median / NORMAL_MEDIAN);
-            verdict(NoiseKind::Contaminated, of_scale(scale), Penalty::Huber((HUBER_WIDTH * scale).max(residuals.floor)))
+            verdict(
+                NoiseKind::Contaminated,
+                of_scale(scale),
+                Penalty::Huber((HUBER_WIDTH * scale).max(residuals.floor)),
+            )
         }
         Loss::Cauchy => student(residuals, best_student(residuals, Some(1.0), given)),
         Loss::Student => student(residuals, best_student(residuals, None, given)),
@@ -100,10 +155,15 @@ pub(crate) fn choose(options: &Options, residuals: &Residuals<'_>, peak: f64, un
 }
 
 /// The likelier Student-t law: of each part alone or, for complex data, of the modulus.
-fn best_student(residuals: &Residuals<'_>, degrees: Option<f64>, scale: Option<f64>) -> (Candidate, Grouping) {
+fn best_student(
+    residuals: &Residuals<'_>,
+    degrees: Option<f64>,
+    scale: Option<f64>,
+) -> (Candidate, Grouping) {
     let parts = likelihood::student(&residuals.of_parts, residuals.free_share, 1.0, degrees, scale);
     if residuals.parts == 2 {
-        let moduli = likelihood::student(&residuals.of_entries(), residuals.free_share, 2.0, degrees, scale);
+        let moduli =
+            likelihood::student(&residuals.of_entries(), residuals.free_share, 2.0, degrees, scale);
         if moduli.log_likelihood > parts.log_likelihood {
             return (moduli, Grouping::Entry);
         }
@@ -112,18 +172,24 @@ fn best_student(residuals: &Residuals<'_>, degrees: Option<f64>, scale: Option<f
 }
 
 fn student(residuals: &Residuals<'_>, (fitted, grouping): (Candidate, Grouping)) -> Verdict {
-    let law = if (0.85..1.18).contains(&fitted.shape) { NoiseKind::Cauchy } else { NoiseKind::Student };
+    let law =
+        if (0.85..1.18).contains(&fitted.shape) { NoiseKind::Cauchy } else { NoiseKind::Student };
     let width = (fitted.scale * fitted.shape.sqrt()).max(residuals.floor);
     Verdict::new(residuals, law, fitted, Penalty::Logarithmic(width), grouping)
 }
 
 fn automatic(residuals: &Residuals<'_>, peak: f64) -> Verdict {
     let (squares, free) = (&residuals.of_parts, residuals.free_share);
-    let verdict = |law, fitted, penalty| Verdict::new(residuals, law, fitted, penalty, Grouping::Parts);
+    let verdict =
+        |law, fitted, penalty| Verdict::new(residuals, law, fitted, penalty, Grouping::Parts);
     let (decile, peak) = (residuals.quantile(0.9), peak.max(squares.largest).sqrt());
     let gaussian = likelihood::gaussian(squares, free);
     if residuals.quantile(0.75) < 0.25 * residuals.floor && decile < residuals.floor {
-        let penalty = if peak < 100.0 * residuals.floor { Penalty::Squared } else { Penalty::Bounded(100.0 * residuals.floor) };
+        let penalty = if peak < 100.0 * residuals.floor {
+            Penalty::Squared
+        } else {
+            Penalty::Bounded(100.0 * residuals.floor)
+        };
         return verdict(NoiseKind::None, of_scale(decile / NORMAL_DECILE), penalty);
     }
     if squares.count < LEAST_SAMPLE {
@@ -131,19 +197,29 @@ fn automatic(residuals: &Residuals<'_>, peak: f64) -> Verdict {
     }
     if residuals.are_uneven() {
         let width = (UNEVEN_WIDTH * decile).max(residuals.floor);
-        return verdict(NoiseKind::Uneven, of_scale(decile / NORMAL_DECILE), Penalty::Bounded(width));
+        return verdict(
+            NoiseKind::Uneven,
+            of_scale(decile / NORMAL_DECILE),
+            Penalty::Bounded(width),
+        );
     }
 
     // Each further parameter must earn its place, as in the Bayesian information criterion.
     let price = 0.5 * squares.count.ln();
     let heavy = best_student(residuals, None, None);
-    let (laplace, contaminated) = (likelihood::laplace(squares, free), likelihood::contaminated(squares, free));
+    let (laplace, contaminated) =
+        (likelihood::laplace(squares, free), likelihood::contaminated(squares, free));
     let scores = [
         (NoiseKind::Student, heavy.0.log_likelihood - price),
-        (NoiseKind::Contaminated, contaminated.log_likelihood - 1.5 * price),
+        // A model with many parameters absorbs the moderate outliers, which fakes a Gaussian bulk.
+        (
+            NoiseKind::Contaminated,
+            contaminated.log_likelihood - 1.5 * price - 0.5 * squares.count * (1.0 - free).powi(2),
+        ),
         (NoiseKind::Laplace, laplace.log_likelihood - 0.5 * price),
     ];
-    let better = |best: (NoiseKind, f64), next: (NoiseKind, f64)| if next.1 > best.1 { next } else { best };
+    let better =
+        |best: (NoiseKind, f64), next: (NoiseKind, f64)| if next.1 > best.1 { next } else { best };
     match scores.into_iter().fold((NoiseKind::Gaussian, gaussian.log_likelihood), better).0 {
         NoiseKind::Student => student(residuals, heavy),
         NoiseKind::Laplace => {
@@ -151,7 +227,9 @@ fn automatic(residuals: &Residuals<'_>, peak: f64) -> Verdict {
             verdict(NoiseKind::Laplace, laplace, Penalty::SmoothAbsolute(width))
         }
         // The sample can miss a rare spike, but the peak does not.
-        NoiseKind::Gaussian if peak <= GAUSSIAN_REACH * gaussian.scale => verdict(NoiseKind::Gaussian, gaussian, Penalty::Squared),
+        NoiseKind::Gaussian if peak <= GAUSSIAN_REACH * gaussian.scale => {
+            verdict(NoiseKind::Gaussian, gaussian, Penalty::Squared)
+        }
         _ => {
             let width = (CONTAMINATED_WIDTH * contaminated.scale).max(residuals.floor);
             verdict(NoiseKind::Contaminated, contaminated, Penalty::Bounded(width))

@@ -50,7 +50,8 @@ pub(super) fn contaminated(squares: &Magnitudes, free: f64) -> Candidate {
     let mut log_likelihood = -0.5 * inside * ((2.0 * PI * variance).ln() + 1.0);
     if outside > 0.0 {
         let share = outside / (inside + outside);
-        let mean_log = 0.5 * squares.sum(|s| if s > edge { (s / edge).ln() } else { 0.0 }) / outside;
+        let mean_log =
+            0.5 * squares.sum(|s| if s > edge { (s / edge).ln() } else { 0.0 }) / outside;
         let tail = share.ln() - (2.0 * edge.sqrt() * mean_log.max(0.3)).ln() - mean_log - 1.0;
         log_likelihood += inside * (1.0 - share).ln() + outside * tail;
     }
@@ -61,7 +62,13 @@ pub(super) fn contaminated(squares: &Magnitudes, free: f64) -> Candidate {
 ///
 /// For a width `c = √ν scale` the best `ν` needs only the mean of `ln(1 + s/c²)`, so one search
 /// over `c` fits both.
-pub(super) fn student(squares: &Magnitudes, free: f64, dimension: f64, degrees: Option<f64>, scale: Option<f64>) -> Candidate {
+pub(super) fn student(
+    squares: &Magnitudes,
+    free: f64,
+    dimension: f64,
+    degrees: Option<f64>,
+    scale: Option<f64>,
+) -> Candidate {
     let count = squares.count * free;
     let at = |log_width: f64| {
         let inverse_square = (-2.0 * log_width).exp();
@@ -72,18 +79,31 @@ pub(super) fn student(squares: &Magnitudes, free: f64, dimension: f64, degrees: 
             (None, None) => best_degrees(logs / count, dimension),
         };
         let half = 0.5 * (nu + dimension);
-        let constant = libm::lgamma(half) - libm::lgamma(0.5 * nu) - dimension * (0.5 * PI.ln() + log_width);
-        Candidate { log_likelihood: count * constant - half * logs, scale: log_width.exp() / nu.sqrt(), shape: nu }
+        let constant =
+            libm::lgamma(half) - libm::lgamma(0.5 * nu) - dimension * (0.5 * PI.ln() + log_width);
+        Candidate {
+            log_likelihood: count * constant - half * logs,
+            scale: log_width.exp() / nu.sqrt(),
+            shape: nu,
+        }
     };
     let (low, high) = match (degrees, scale) {
         (Some(nu), Some(scale)) => return at((scale * nu.sqrt()).ln()),
-        (None, Some(scale)) => (scale * DEGREES_OF_FREEDOM.0.sqrt(), scale * DEGREES_OF_FREEDOM.1.sqrt()),
+        (None, Some(scale)) => {
+            (scale * DEGREES_OF_FREEDOM.0.sqrt(), scale * DEGREES_OF_FREEDOM.1.sqrt())
+        }
         (_, None) => {
-            let typical = (squares.quantile(1.0 - 0.5 * free) * degrees.unwrap_or(1.0)).sqrt().max(1e-100);
+            let typical =
+                (squares.quantile(1.0 - 0.5 * free) * degrees.unwrap_or(1.0)).sqrt().max(1e-100);
             (0.08 * typical, 14.0 * typical)
         }
     };
-    at(crate::optimize::maximize(|log_width| at(log_width).log_likelihood, low.ln(), high.ln(), 0.01))
+    at(crate::optimize::maximize(
+        |log_width| at(log_width).log_likelihood,
+        low.ln(),
+        high.ln(),
+        0.01,
+    ))
 }
 
 /// Solves `ψ((ν + d)/2) − ψ(ν/2) = mean_log`. The left side is `2/ν` for `d = 2`; for `d = 1` the

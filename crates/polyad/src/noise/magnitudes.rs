@@ -24,10 +24,13 @@ pub(crate) struct Magnitudes {
 impl Magnitudes {
     pub fn new(values: impl Iterator<Item = f64> + Clone) -> Self {
         // Zeros go to a bin of their own, below the smallest other value.
-        let extremes = |(low, high): (u64, u64), value: f64| (low.min(value.to_bits().wrapping_sub(1)), high.max(value.to_bits()));
+        let extremes = |(low, high): (u64, u64), value: f64| {
+            (low.min(value.to_bits().wrapping_sub(1)), high.max(value.to_bits()))
+        };
         let (low, high) = values.clone().fold((u64::MAX, 0), extremes);
         let last = high >> BIN_SHIFT;
-        let first = (low >> BIN_SHIFT).min(last).saturating_sub(1).max(last.saturating_sub(2 * MOST_BINS));
+        let first =
+            (low >> BIN_SHIFT).min(last).saturating_sub(1).max(last.saturating_sub(2 * MOST_BINS));
         let mut bins = vec![Bin { count: 0.0, mean: 0.0 }; (last - first + 1) as usize];
         // Summing a small multiple keeps the largest numbers from overflowing.
         let shrink = if f64::from_bits(high) > 1e290 { 1e-15 } else { 1.0 };

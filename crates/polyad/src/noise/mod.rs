@@ -7,7 +7,7 @@ mod residuals;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use choose::{Verdict, approach, choose};
+pub(crate) use choose::{Route, Verdict, approach, choose, heavy_tailed};
 pub(crate) use magnitudes::Magnitudes;
 pub(crate) use residuals::Residuals;
 
@@ -60,7 +60,11 @@ impl std::fmt::Display for Noise {
             (NoiseKind::Contaminated, _) => write!(out, "Gaussian with outliers"),
             (NoiseKind::Laplace, _) => write!(out, "Laplace"),
             (NoiseKind::Cauchy, _) => write!(out, "{isotropic}Cauchy"),
-            (NoiseKind::Student, dof) => write!(out, "{isotropic}Student-t with {:.1} degrees of freedom", dof.unwrap_or(1.0)),
+            (NoiseKind::Student, dof) => write!(
+                out,
+                "{isotropic}Student-t with {:.1} degrees of freedom",
+                dof.unwrap_or(1.0)
+            ),
             (NoiseKind::Uneven, _) => write!(out, "uneven between slabs (misfit or measured data)"),
         }?;
         write!(out, ", scale {}", crate::text::number(self.scale))

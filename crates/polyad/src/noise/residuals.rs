@@ -34,7 +34,8 @@ impl<'a> Residuals<'a> {
         let (sample, shape) = (&problem.sample, problem.shape());
         let zeros = sample.values.iter().filter(|&&value| value == T::ZERO).count();
         let skip_zeros = zeros as f64 > MOST_ZEROS * sample.values.len() as f64;
-        let (mut squares, mut kept) = (Vec::with_capacity(sample.values.len() * T::PARTS), Vec::new());
+        let (mut squares, mut kept) =
+            (Vec::with_capacity(sample.values.len() * T::PARTS), Vec::new());
         let (mut top, mut evaluator) = (0.0_f64, Evaluator::new(model));
         for (index, value, weight) in sample.iter(shape.len()) {
             if skip_zeros {
@@ -45,7 +46,11 @@ impl<'a> Residuals<'a> {
             }
             let fitted = evaluator.at(index);
             top = top.max(fitted.abs2() * weight);
-            squares.extend(T::parts(&[value - fitted]).iter().map(|part| (part * part * weight).min(LARGEST_SQUARE)));
+            squares.extend(
+                T::parts(&[value - fitted])
+                    .iter()
+                    .map(|part| (part * part * weight).min(LARGEST_SQUARE)),
+            );
         }
         let rank = model.first().map_or(0, Matrix::columns);
         let precision = (30.0 * problem.description.number_type.precision()).max(1e-10);
@@ -56,7 +61,11 @@ impl<'a> Residuals<'a> {
             squares,
             parts: T::PARTS,
             floor: (precision * top.sqrt()).clamp(1e-60, 1e90),
-            free_share: if rank == 0 { 1.0 } else { (1.0 - problem.parameter_share(rank)).max(0.1) },
+            free_share: if rank == 0 {
+                1.0
+            } else {
+                (1.0 - problem.parameter_share(rank)).max(0.1)
+            },
         }
     }
 
@@ -77,12 +86,15 @@ impl<'a> Residuals<'a> {
     /// Means over the real parts of the weight, of the influence's slope and of its square.
     pub fn moments(&self, penalty: &polyad_kernel::Penalty, grouping: Grouping) -> [f64; 3] {
         let moduli = (grouping == Grouping::Entry).then(|| self.of_entries());
-        let (squares, dimension) = moduli.as_ref().map_or((&self.of_parts, 1.0), |moduli| (moduli, 2.0));
+        let (squares, dimension) =
+            moduli.as_ref().map_or((&self.of_parts, 1.0), |moduli| (moduli, 2.0));
         let mut sums = [0.0; 3];
         for bin in &squares.bins {
             let ([_, weight, bend], s) = (penalty.evaluate(bin.mean), bin.mean / dimension);
             let terms = [weight, weight + 2.0 * s * bend, weight * weight * s];
-            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term * bin.count / squares.count);
+            sums.iter_mut()
+                .zip(terms)
+                .for_each(|(sum, term)| *sum += term * bin.count / squares.count);
         }
         sums
     }
@@ -91,7 +103,8 @@ impl<'a> Residuals<'a> {
     fn by_slab(&self, scores: &[f64]) -> impl Iterator<Item = Vec<[f64; 2]>> {
         (0..self.shape.len()).map(move |mode| {
             let groups = self.shape[mode].min(scores.len() / GROUP_ENTRIES).max(1);
-            let (mut sums, ratio) = (vec![[0.0; 2]; groups], groups as f64 / self.shape[mode] as f64);
+            let (mut sums, ratio) =
+                (vec![[0.0; 2]; groups], groups as f64 / self.shape[mode] as f64);
             for (index, score) in self.indices.chunks_exact(self.shape.len()).zip(scores) {
                 let sum = &mut sums[((index[mode] as f64 * ratio) as usize).min(groups - 1)];
                 *sum = [sum[0] + 1.0, sum[1] + score];
@@ -112,23 +125,30 @@ impl<'a> Residuals<'a> {
         let lowest = (1e-6 * self.of_parts.quantile(0.75)).max(f64::MIN_POSITIVE);
         // The bits of a float are a piecewise linear logarithm.
         let to_log = 0.5 * std::f64::consts::LN_2 / (1_u64 << 52) as f64;
-        let logs: Vec<f64> = self.entries().map(|s| (s.max(lowest).to_bits() as i64 - lowest.to_bits() as i64) as f64 * to_log).collect();
+        let logs: Vec<f64> = self
+            .entries()
+            .map(|s| (s.max(lowest).to_bits() as i64 - lowest.to_bits() as i64) as f64 * to_log)
+            .collect();
         let total_square: f64 = logs.iter().map(|log| log * log).sum();
         self.by_slab(&logs).filter(|groups| groups.len() > 1).any(|groups| {
             let between: f64 = groups.iter().map(|[count, sum]| sum * sum / count).sum();
             let variance = (total_square - between) / (logs.len() - groups.len()) as f64;
             let centre = median(groups.iter().map(|[count, sum]| sum / count).collect());
             let differences = groups.iter().map(|[count, sum]| (sum / count - centre).abs());
-            let scores = differences.clone().zip(&groups).map(|(d, [count, _])| d * d * count / variance);
-            median(differences.collect()) > LEAST_DIFFERENCE && median(scores.collect()) > CHANCE * (3.0 + 40.0 / groups.len() as f64)
+            let scores =
+                differences.clone().zip(&groups).map(|(d, [count, _])| d * d * count / variance);
+            median(differences.collect()) > LEAST_DIFFERENCE
+                && median(scores.collect()) > CHANCE * (3.0 + 40.0 / groups.len() as f64)
         })
     }
 
     /// Whether the residuals above `size` crowd into some slab, as an unexplained peak's do.
     pub fn are_clustered(&self, size: f64) -> bool {
-        let far: Vec<f64> = self.entries().map(|s| f64::from(s > size * size * self.parts as f64)).collect();
+        let far: Vec<f64> =
+            self.entries().map(|s| f64::from(s > size * size * self.parts as f64)).collect();
         let share = far.iter().sum::<f64>() / far.len() as f64;
-        let crowded = |&[count, found]: &[f64; 2]| found > count * share + 4.5 * (count * share).sqrt() + 2.5;
+        let crowded =
+            |&[count, found]: &[f64; 2]| found > count * share + 4.5 * (count * share).sqrt() + 2.5;
         share > 0.0 && self.by_slab(&far).any(|groups| groups.iter().any(crowded))
     }
 }
@@ -149,17 +169,29 @@ pub(crate) struct Evaluator<'a, T> {
 
 impl<'a, T: Field> Evaluator<'a, T> {
     pub fn new(factors: &'a [Matrix<T>]) -> Self {
-        Self { factors, slow_index: &[], slow_product: vec![T::ZERO; factors.first().map_or(0, Matrix::columns)] }
+        Self {
+            factors,
+            slow_index: &[],
+            slow_product: vec![T::ZERO; factors.first().map_or(0, Matrix::columns)],
+        }
     }
 
     #[inline]
     pub fn at(&mut self, index: &'a [usize]) -> T {
         let Some((last, slow)) = self.factors.split_last() else { return T::ZERO };
-        if self.slow_index.is_empty() || self.slow_index.iter().zip(index).any(|(old, new)| old != new) {
+        if self.slow_index.is_empty()
+            || self.slow_index.iter().zip(index).any(|(old, new)| old != new)
+        {
             self.slow_index = &index[..slow.len()];
-            self.slow_product.iter_mut().zip(slow[0].row(index[0])).for_each(|(product, &a)| *product = a);
+            self.slow_product
+                .iter_mut()
+                .zip(slow[0].row(index[0]))
+                .for_each(|(product, &a)| *product = a);
             for (factor, &row) in slow.iter().zip(index).skip(1) {
-                self.slow_product.iter_mut().zip(factor.row(row)).for_each(|(product, &a)| *product *= a);
+                self.slow_product
+                    .iter_mut()
+                    .zip(factor.row(row))
+                    .for_each(|(product, &a)| *product *= a);
             }
         }
         self.slow_product.iter().zip(last.row(index[slow.len()])).map(|(&p, &a)| p * a).sum()

@@ -1,5 +1,7 @@
 //! A whole fit: check, scale, start, solve, and put the result in canonical form.
 
+mod begin;
+mod compare;
 mod explore;
 mod settle;
 
@@ -54,12 +56,20 @@ impl<T: Field> Planner<'_, T> {
 
     /// The user's start, in the problem's units.
     fn given_start(&self) -> Option<Vec<Matrix<T>>> {
-        let convert = |factor: &ndarray::Array2<c64>| Matrix::from(factor.view()).map(|value| T::new(value.re, value.im));
+        let convert = |factor: &ndarray::Array2<c64>| {
+            Matrix::from(factor.view()).map(|value| T::new(value.re, value.im))
+        };
         let mut factors: Vec<_> = self.options.start.as_ref()?.iter().map(convert).collect();
         // Dividing by each factor's largest entry first keeps extreme units from overflowing.
         let mut log_size = self.problem.reading.scale.log2();
         for factor in &mut factors {
-            let largest = factor.values().iter().map(|value| value.abs()).fold(1e-300, f64::max).log2().round();
+            let largest = factor
+                .values()
+                .iter()
+                .map(|value| value.abs())
+                .fold(1e-300, f64::max)
+                .log2()
+                .round();
             factor.scale((-largest).exp2());
             log_size += largest;
         }
@@ -68,7 +78,11 @@ impl<T: Field> Planner<'_, T> {
     }
 }
 
-pub(crate) fn fit<T: Field>(source: &dyn Source<T>, options: &Options, observer: &mut dyn Observer) -> Result<Fit<T>> {
+pub(crate) fn fit<T: Field>(
+    source: &dyn Source<T>,
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Result<Fit<T>> {
     let description = source.describe();
     description.check()?;
     let complex = description.number_type.is_complex();
@@ -76,21 +90,35 @@ pub(crate) fn fit<T: Field>(source: &dyn Source<T>, options: &Options, observer:
     options.check(&description.shape, complex)?;
 
     let monitor = Monitor::new(observer, options.time_limit);
-    let problem = Problem::survey(source, Reading::default(), options.loss != Loss::L2, Threads::at_most(options.threads))?;
+    let problem = Problem::survey(
+        source,
+        Reading::default(),
+        options.loss != Loss::L2,
+        Threads::at_most(options.threads),
+    )?;
     let solver = if options.solver == Solver::Auto { Solver::GaussNewton } else { options.solver };
-    let mut planner = Planner { problem, options, monitor, solver, starts: 0, rng: generator(options.seed, 0) };
+    let mut planner =
+        Planner { problem, options, monitor, solver, starts: 0, rng: generator(options.seed, 0) };
     let best = planner.best_model()?;
     inspect::conclude(&planner, best)
 }
 
 /// [`fit`], compiled in this crate, so that its dependents build quickly.
 #[inline(never)]
-pub(crate) fn fit_real(source: &dyn Source<f64>, options: &Options, observer: &mut dyn Observer) -> Result<Fit<f64>> {
+pub(crate) fn fit_real(
+    source: &dyn Source<f64>,
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Result<Fit<f64>> {
     fit(source, options, observer)
 }
 
 /// As [`fit_real`].
 #[inline(never)]
-pub(crate) fn fit_complex(source: &dyn Source<c64>, options: &Options, observer: &mut dyn Observer) -> Result<Fit<c64>> {
+pub(crate) fn fit_complex(
+    source: &dyn Source<c64>,
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Result<Fit<c64>> {
     fit(source, options, observer)
 }

@@ -1,9 +1,10 @@
 //! Takes one start to a minimum, renewing the noise estimate as the residuals shrink.
 
-use polyad_kernel::{Field, Penalty};
+use polyad_kernel::Field;
 
 use super::{Candidate, Planner};
-use crate::noise::{self, NoiseKind, Residuals, Verdict};
+use crate::algebra::{balance, gram_product, grams};
+use crate::noise::{self, Residuals, Route, Verdict};
 use crate::solve::{Goal, Objective, Run, als, gauss_newton};
 use crate::{Loss, Result, Solver, StopReason};
 
@@ -11,10 +12,15 @@ use crate::{Loss, Result, Solver, StopReason};
 const LOOSE: f64 = 0.1;
 /// Iterations between estimates of the noise, while it moves.
 const STAGE_ITERATIONS: usize = 25;
+/// The fading ridge of a restrained start, over the mean curvature, and the iterations of each.
+const RESTRAINTS: [f64; 3] = [0.4, 0.1, 0.01];
+const RESTRAINED_ITERATIONS: usize = 8;
 /// The most estimates. Noise-free data needs one for each few digits.
 const MOST_STAGES: usize = 40;
 /// `l1` smooths the absolute value, by this much less at each stage.
 const SMOOTHING_STEP: f64 = 0.2;
+/// The 99th percentile of |r| over the 90th: 1.6 for Gaussian noise, and 10 for Cauchy noise.
+const HEAVY_TAILS: f64 = 3.0;
 
 impl<T: Field> Planner<'_, T> {
     fn descend(&mut self, objective: &Objective, run: &mut Run<T>, goal: Goal) -> Result<()> {
@@ -41,14 +47,17 @@ impl<T: Field> Planner<'_, T> {
         if self.problem.observed <= 2000 { 1e-6 } else { 1e-3 }
     }
 
-    /// Fits the model plus clipped residuals until they stop shrinking. Unlike the final loss, this
-    /// pulls in every row that is still far off, and the peaks that a clipped start lacks.
-    pub(super) fn approach(&mut self, run: &mut Run<T>, goal: Goal) -> Result<()> {
+    /// Follows `route` until the residuals stop shrinking. The final loss could give up on what a
+    /// rough model has not reached yet.
+    fn approach(&mut self, run: &mut Run<T>, route: Route, goal: Goal) -> Result<()> {
         let mut previous = f64::INFINITY;
         for _ in 0..MOST_STAGES {
-            let verdict = noise::approach(&Residuals::new(&self.problem, &run.factors));
+            let verdict = noise::approach(&Residuals::new(&self.problem, &run.factors), route);
             let width = verdict.noise.scale;
-            if (width > 0.6 * previous && run.end == StopReason::Converged) || width > 0.95 * previous || !run.may_go_on(goal, &self.monitor) {
+            if (width > 0.6 * previous && run.end == StopReason::Converged)
+                || width > 0.95 * previous
+                || !run.may_go_on(goal, &self.monitor)
+            {
                 break;
             }
             self.descend(&verdict.objective, run, self.leg(run, goal))?;
@@ -58,7 +67,12 @@ impl<T: Field> Planner<'_, T> {
     }
 
     /// Minimises the loss from `run`, until the noise estimate and the model agree.
-    pub(super) fn settle(&mut self, mut run: Run<T>, earlier: Option<Verdict>, goal: Goal) -> Result<Candidate<T>> {
+    pub(super) fn settle(
+        &mut self,
+        mut run: Run<T>,
+        earlier: Option<Verdict>,
+        goal: Goal,
+    ) -> Result<Candidate<T>> {
         if !self.is_robust() {
             self.descend(&Objective::SQUARED, &mut run, goal)?;
             return Ok(Candidate { verdict: self.judge(&run, 0.0), run });
@@ -98,12 +112,68 @@ impl<T: Field> Planner<'_, T> {
         Ok(Candidate { run, verdict })
     }
 
-    /// [`Planner::approach`] if the loss needs it, then [`Planner::settle`].
-    pub(super) fn refine(&mut self, mut run: Run<T>, clean: bool, goal: Goal) -> Result<Candidate<T>> {
+    /// The errors of a rough fit to heavy-tailed noise can look uneven too. If they stop looking so
+    /// under a heavy-tailed loss, `run` goes on from there.
+    fn doubt_unevenness(&mut self, run: &mut Run<T>, goal: Goal) -> Result<()> {
+        let residuals = Residuals::new(&self.problem, &run.factors);
+        if residuals.quantile(0.99) > HEAVY_TAILS * residuals.quantile(0.9)
+            && residuals.are_uneven()
+        {
+            let (objective, mut trial) = (noise::heavy_tailed(&residuals).objective, run.clone());
+            self.descend(&objective, &mut trial, self.leg(run, goal))?;
+            if !Residuals::new(&self.problem, &trial.factors).are_uneven() {
+                *run = trial;
+            }
+        }
+        Ok(())
+    }
+
+    /// Fits with a penalty on the factors' size that then fades. Without it, a component can grow
+    /// without bound where there is no data, or on a few spikes.
+    pub(super) fn restrain(&mut self, run: &mut Run<T>, route: Route, goal: Goal) -> Result<()> {
+        for share in RESTRAINTS {
+            if self.solver == Solver::GaussNewton && run.may_go_on(goal, &self.monitor) {
+                let robust = self
+                    .is_robust()
+                    .then(|| noise::approach(&Residuals::new(&self.problem, &run.factors), route));
+                let objective = robust.map_or(Objective::SQUARED, |verdict| verdict.objective);
+                balance(&mut run.factors);
+                let others = gram_product(&grams(&run.factors), &[0]);
+                let ridge = share * self.problem.mean_weight() * others.diagonal().sum::<f64>()
+                    / run.rank() as f64;
+                let leg = Goal {
+                    iterations: goal.iterations.min(run.history.len() + RESTRAINED_ITERATIONS),
+                    ..self.leg(run, goal)
+                };
+                self.descend(&Objective { ridge, ..objective }, run, leg)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// [`Planner::approach`] if the loss needs it, then [`Planner::settle`]. Data that is `clean`
+    /// of spikes tries least squares first.
+    pub(super) fn refine(
+        &mut self,
+        mut run: Run<T>,
+        route: Route,
+        clean: bool,
+        goal: Goal,
+    ) -> Result<Candidate<T>> {
         let convex = matches!(self.options.loss, Loss::L2 | Loss::L1);
-        let gaussian = |verdict: Verdict| verdict.objective.penalty == Penalty::Squared || verdict.noise.law == NoiseKind::None;
-        if !convex && !(clean && gaussian(self.judge(&run, 1.0))) {
-            self.approach(&mut run, goal)?;
+        if clean && self.options.loss == Loss::Auto {
+            let leg = self.leg(&run, goal);
+            self.descend(&Objective::SQUARED, &mut run, leg)?;
+            let verdict = self.judge(&run, 1.0);
+            if verdict.objective == Objective::SQUARED {
+                return self.settle(run, Some(verdict), goal);
+            }
+        }
+        if !convex {
+            self.approach(&mut run, route, goal)?;
+        }
+        if self.options.loss == Loss::Auto {
+            self.doubt_unevenness(&mut run, goal)?;
         }
         self.settle(run, None, goal)
     }

@@ -28,13 +28,20 @@ pub(crate) enum Target<'a, T> {
 /// The groups of modes that share a pass. A group's contraction must be small beside the data.
 fn groups<T: Field>(problem: &Problem<'_, T>, columns: usize) -> Vec<Range<usize>> {
     let shape = problem.shape();
-    let size = |modes: &Range<usize>| shape[modes.clone()].iter().map(|&size| size as f64).product::<f64>();
-    let room = if problem.description.local { (problem.entries() as f64 / 8.0).max(65536.0) } else { 0.0 };
+    let size = |modes: &Range<usize>| {
+        shape[modes.clone()].iter().map(|&size| size as f64).product::<f64>()
+    };
+    let room =
+        if problem.description.local { (problem.entries() as f64 / 8.0).max(65536.0) } else { 0.0 };
     let halves = |split: usize| [0..split, split..shape.len()];
     let larger = |split: &usize| halves(*split).iter().map(size).fold(0.0, f64::max);
     let split = (1..shape.len()).rev().min_by(|a, b| larger(a).total_cmp(&larger(b))).unwrap_or(1);
     let divide = |half: Range<usize>| {
-        if size(&half) * columns as f64 <= room { vec![half] } else { half.map(|mode| mode..mode + 1).collect() }
+        if size(&half) * columns as f64 <= room {
+            vec![half]
+        } else {
+            half.map(|mode| mode..mode + 1).collect()
+        }
     };
     halves(split).into_iter().flat_map(divide).collect()
 }
@@ -43,19 +50,30 @@ fn groups<T: Field>(problem: &Problem<'_, T>, columns: usize) -> Vec<Range<usize
 fn leaf<T: Field>(node: &Matrix<T>, factors: &[Matrix<T>], mode: usize) -> Matrix<T> {
     let columns = node.columns();
     let product = |factors: &[Matrix<T>]| {
-        if factors.is_empty() { Matrix::filled(1, columns, T::ONE) } else { khatri_rao(factors).map(T::conj) }
+        if factors.is_empty() {
+            Matrix::filled(1, columns, T::ONE)
+        } else {
+            khatri_rao(factors).map(T::conj)
+        }
     };
     let (slow, fast) = (product(&factors[..mode]), product(&factors[mode + 1..]));
     let mut out = Matrix::zeros(factors[mode].rows(), columns);
-    let (mut blocks, mut total) = (node.values().chunks_exact(fast.values().len()), vec![T::ZERO; columns]);
+    let (mut blocks, mut total) =
+        (node.values().chunks_exact(fast.values().len()), vec![T::ZERO; columns]);
     for slow in slow.values().chunks_exact(columns) {
         for (out, block) in out.values_mut().chunks_exact_mut(columns).zip(&mut blocks) {
             let sums = if fast.rows() == 1 && mode + 1 == factors.len() {
                 block
             } else {
                 total.fill(T::ZERO);
-                for (values, fast) in block.chunks_exact(columns).zip(fast.values().chunks_exact(columns)) {
-                    total.iter_mut().zip(values).zip(fast).for_each(|((sum, &value), &fast)| *sum += value * fast);
+                for (values, fast) in
+                    block.chunks_exact(columns).zip(fast.values().chunks_exact(columns))
+                {
+                    total
+                        .iter_mut()
+                        .zip(values)
+                        .zip(fast)
+                        .for_each(|((sum, &value), &fast)| *sum += value * fast);
                 }
                 &total
             };
@@ -77,7 +95,12 @@ pub(crate) struct Sweeper<'a, T: Field> {
 impl<'a, T: Field> Sweeper<'a, T> {
     pub fn new(problem: &'a Problem<'a, T>, target: Target<'a, T>, rank: usize) -> Self {
         let weighted = matches!(target, Target::Data(objective) if !objective.is_plain(problem));
-        Self { problem, target, weighted, groups: groups(problem, if weighted { rank * (rank + 3) / 2 } else { rank }) }
+        Self {
+            problem,
+            target,
+            weighted,
+            groups: groups(problem, if weighted { rank * (rank + 3) / 2 } else { rank }),
+        }
     }
 
     /// The pass of one group. Its cost is that of `factors` if it is `costed` or weighted.
@@ -86,7 +109,9 @@ impl<'a, T: Field> Sweeper<'a, T> {
         let pairs: Vec<_> = factors.iter().filter(|_| self.weighted).map(pair_products).collect();
         let pass = match self.target {
             Target::Influence(objective, model) => objective.pass(self.problem, model),
-            Target::Data(objective) if costed || self.weighted => Pass { emit: Emit::WeightedData, ..objective.pass(self.problem, factors) },
+            Target::Data(objective) if costed || self.weighted => {
+                Pass { emit: Emit::WeightedData, ..objective.pass(self.problem, factors) }
+            }
             Target::Data(objective) => objective.pass(self.problem, &[]),
         };
         self.problem.run(&Pass {
@@ -106,7 +131,11 @@ impl<'a, T: Field> Sweeper<'a, T> {
                 let (members, at) = (&factors[modes.clone()], mode - modes.start);
                 let right = leaf(&sums.values[0], members, at);
                 let grams = match sums.weights.first() {
-                    Some(node) => Grams::PerRow(leaf(node, &members.iter().map(pair_products).collect::<Vec<_>>(), at)),
+                    Some(node) => Grams::PerRow(leaf(
+                        node,
+                        &members.iter().map(pair_products).collect::<Vec<_>>(),
+                        at,
+                    )),
                     None => Grams::Shared(gram_product(&own, &[mode])),
                 };
                 update::solve(&grams, &right, &mut factors[mode]);
@@ -122,9 +151,15 @@ impl<'a, T: Field> Sweeper<'a, T> {
 }
 
 /// Lowers `objective` from `run`'s model.
-pub(crate) fn descend<T: Field>(problem: &Problem<'_, T>, objective: &Objective, run: &mut Run<T>, goal: Goal, monitor: &mut Monitor<'_>) -> Result<()> {
+pub(crate) fn descend<T: Field>(
+    problem: &Problem<'_, T>,
+    objective: &Objective,
+    run: &mut Run<T>,
+    goal: Goal,
+    monitor: &mut Monitor<'_>,
+) -> Result<()> {
     let sweeper = Sweeper::new(problem, Target::Data(objective), run.rank());
-    run.slope = None;
+    (run.slope, run.leap) = (None, None);
     let mut next = Some(sweeper.read(&run.factors, 0, true)?);
     next.iter().for_each(|sums| (run.cost, run.peak) = (sums.cost, sums.peak));
     let mut last_gain = f64::INFINITY;

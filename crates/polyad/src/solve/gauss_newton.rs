@@ -23,6 +23,14 @@ const REWEIGH_EVERY: usize = 6;
 /// The range of the relative damping. Above it no step can lower the cost any more.
 const LEAST_DAMPING: f64 = 1e-14;
 const MOST_DAMPING: f64 = 1e10;
+/// A good step lowers the damping by at most this factor; by less, once a step has failed.
+const RELIEF: f64 = 0.1;
+const WARY_RELIEF: f64 = 0.33;
+/// A step is too long if bending it changes it by this share.
+const MOST_BEND: f64 = 0.4;
+/// How far conjugate gradients reduce the squared residual.
+const ROUGH_SOLVE: f64 = 1e-3;
+const CLOSE_SOLVE: f64 = 1e-6;
 /// A gain below this share of the model's energy is rounding error.
 const ROUNDING: f64 = 1e-30;
 
@@ -38,26 +46,52 @@ pub(crate) struct Slope<T> {
     row_weights: Vec<Vec<f64>>,
 }
 
-fn measure<T: Field>(problem: &Problem<'_, T>, objective: &Objective, factors: &[Matrix<T>], weigh: bool) -> Result<Slope<T>> {
-    let probes: Vec<_> = factors.iter().filter(|_| weigh && !objective.is_plain(problem)).map(leverage).collect();
-    let sums = problem.run(&Pass {
+fn measure<T: Field>(
+    problem: &Problem<'_, T>,
+    objective: &Objective,
+    factors: &[Matrix<T>],
+    weigh: bool,
+) -> Result<Slope<T>> {
+    let probes: Vec<_> =
+        factors.iter().filter(|_| weigh && !objective.is_plain(problem)).map(leverage).collect();
+    let mut sums = problem.run(&Pass {
         values: Some(Reduction::each_mode(factors)),
         weights: (!probes.is_empty()).then(|| Reduction::each_mode(&probes)),
         ..objective.pass(problem, factors)
     })?;
+    if objective.ridge > 0.0 {
+        sums.cost += 0.5 * objective.ridge * dot(factors, factors);
+        add_scaled(&mut sums.values, -objective.ridge, factors);
+    }
     let mean = probes.first().map_or(1.0, |probe| probe.dot(&sums.weights[0])).max(1e-100);
     let shared = (mean * objective.stiffness).powf(1.0 / factors.len() as f64);
-    let relative = |slabs: &Matrix<T>| slabs.column(0).map(|slab| (slab.re() / mean).max(1e-4) * shared).collect();
+    let relative = |slabs: &Matrix<T>| {
+        slabs.column(0).map(|slab| (slab.re() / mean).max(1e-4) * shared).collect()
+    };
     let row_weights = sums.weights.iter().map(relative).collect();
-    Ok(Slope { objective: objective.clone(), cost: sums.cost, peak: sums.peak, descent: sums.values, row_weights })
+    Ok(Slope {
+        objective: objective.clone(),
+        cost: sums.cost,
+        peak: sums.peak,
+        descent: sums.values,
+        row_weights,
+    })
 }
 
 /// Each row's share of a factor's energy. Weights matter most where the model is large.
 fn leverage<T: Field>(factor: &Matrix<T>) -> Matrix<T> {
-    let inverses: Vec<f64> = factor.column_norms().iter().map(|norm| 1.0 / (norm * norm + 1e-290)).collect();
+    let inverses: Vec<f64> =
+        factor.column_norms().iter().map(|norm| 1.0 / (norm * norm + 1e-290)).collect();
     let even = 0.1 / factor.rows() as f64;
     let mut shares = Matrix::from_fn(factor.rows(), 1, |row, _| {
-        T::real(even + factor.row(row).iter().zip(&inverses).map(|(a, inverse)| a.abs2() * inverse).sum::<f64>())
+        T::real(
+            even + factor
+                .row(row)
+                .iter()
+                .zip(&inverses)
+                .map(|(a, inverse)| a.abs2() * inverse)
+                .sum::<f64>(),
+        )
     });
     shares.scale(1.0 / shares.column(0).map(T::re).sum::<f64>());
     shares
@@ -71,17 +105,24 @@ struct Secant<T> {
 }
 
 /// The L-BFGS two-loop recursion for the damped curvature, around the separable solve.
-fn corrected_step<T: Field>(curvature: &Separable<T>, secants: &VecDeque<Secant<T>>, descent: &[Matrix<T>], damping: f64) -> Vec<Matrix<T>> {
+fn corrected_step<T: Field>(
+    curvature: &Separable<T>,
+    secants: &VecDeque<Secant<T>>,
+    descent: &[Matrix<T>],
+    damping: f64,
+    reduction: f64,
+) -> Vec<Matrix<T>> {
     let mut right = descent.to_vec();
     let mut passed = Vec::with_capacity(secants.len());
     for secant in secants.iter().rev() {
-        let along = dot(&secant.step, &secant.change) + damping * dot(&secant.step, &secant.weighed);
+        let along =
+            dot(&secant.step, &secant.change) + damping * dot(&secant.step, &secant.weighed);
         let share = dot(&secant.step, &right) / along;
         add_scaled(&mut right, -share, &secant.change);
         add_scaled(&mut right, -share * damping, &secant.weighed);
         passed.push((share, along));
     }
-    let mut step = curvature.solve(right, damping);
+    let mut step = curvature.solve(right, damping, reduction);
     for (secant, (share, along)) in secants.iter().zip(passed.into_iter().rev()) {
         let back = (dot(&secant.change, &step) + damping * dot(&secant.weighed, &step)) / along;
         add_scaled(&mut step, share - back, &secant.step);
@@ -92,11 +133,29 @@ fn corrected_step<T: Field>(curvature: &Separable<T>, secants: &VecDeque<Secant<
 /// Whether some component has much more of its size in one mode than in another.
 fn is_lopsided<T: Field>(factors: &[Matrix<T>]) -> bool {
     let first = factors[0].column_norms();
-    factors[1..].iter().any(|factor| factor.column_norms().iter().zip(&first).any(|(a, b)| a.max(*b) > 3.0 * a.min(*b) && a * b > 0.0))
+    factors[1..].iter().any(|factor| {
+        factor
+            .column_norms()
+            .iter()
+            .zip(&first)
+            .any(|(a, b)| a.max(*b) > 3.0 * a.min(*b) && a * b > 0.0)
+    })
 }
 
 /// Lowers `objective` from `run`'s model.
-pub(crate) fn descend<T: Field>(problem: &Problem<'_, T>, objective: &Objective, run: &mut Run<T>, goal: Goal, monitor: &mut Monitor<'_>) -> Result<()> {
+pub(crate) fn descend<T: Field>(
+    problem: &Problem<'_, T>,
+    objective: &Objective,
+    run: &mut Run<T>,
+    goal: Goal,
+    monitor: &mut Monitor<'_>,
+) -> Result<()> {
+    if let Some((_, left)) =
+        run.leap.take().filter(|(last, left)| last == objective && *left <= goal.tolerance)
+    {
+        (run.leap, run.end) = (Some((objective.clone(), left)), StopReason::Converged);
+        return Ok(());
+    }
     let mut here = match run.slope.take().filter(|slope| slope.objective == *objective) {
         Some(slope) => slope,
         None => {
@@ -107,27 +166,38 @@ pub(crate) fn descend<T: Field>(problem: &Problem<'_, T>, objective: &Objective,
     (run.cost, run.peak) = (here.cost, here.peak);
     let plain = objective.is_plain(problem);
     // The exact matrix takes over once the cheap steps have cost as much as a few exact ones.
-    let patience = dense::relative_cost(problem, run.rank()).filter(|_| !plain).map(|cost| {
-        if objective.stiffness < 0.3 { 0 } else { 8 + (4.0 * cost) as usize }
-    });
-    let mut entries = None;
+    let patience = dense::relative_cost(problem, run.rank())
+        .filter(|_| !plain)
+        .map(|cost| if objective.stiffness < 0.3 { 0 } else { 8 + (4.0 * cost) as usize });
+    // A swamp's long valley shows only late in conjugate gradients. Waiting for it pays when the
+    // pass is what costs.
+    let is_small = problem.entries() < 2000 * (run.rank() * run.factors.len()) as u64;
+    let reduction = if is_small { ROUGH_SOLVE } else { CLOSE_SOLVE };
+    let (mut entries, mut last_exact_gain) = (None, 0.0);
     let mut secants = VecDeque::new();
-    let (mut small_steps, mut growth, mut caution) = (0, 4.0, 0.3);
+    let (mut small_steps, mut growth, mut caution, mut relief) = (0, 4.0, 0.3, RELIEF);
 
     for iteration in 0.. {
         let curvature = Separable::new(&run.factors, &here.row_weights);
         let damping = run.damping * curvature.mean_diagonal();
-        if patience == Some(iteration) {
+        let ridge = curvature.in_own_metric(objective.ridge);
+        if entries.is_none() && patience.is_some_and(|patience| patience <= iteration) {
             entries = Some(problem.all_entries()?);
         }
         let exact = entries.as_ref().and_then(|entries| {
             let normal = dense::normal_matrix(entries, &run.factors, objective, caution);
             let mean = normal.diagonal().sum::<f64>() / normal.rows() as f64;
-            dense::solve(normal, &here.descent, run.damping.max(1e-12) * mean).map(|step| (step, run.damping * mean))
+            dense::solve(normal, &here.descent, run.damping.max(1e-12) * mean + objective.ridge)
+                .map(|step| (step, run.damping * mean))
         });
         let is_exact = exact.is_some();
-        let (step, damping) = exact.unwrap_or_else(|| (corrected_step(&curvature, &secants, &here.descent, damping), damping));
-        let weighed = if is_exact { step.clone() } else { curvature.weigh(&step) };
+        let (mut step, damping) = exact.unwrap_or_else(|| {
+            (
+                corrected_step(&curvature, &secants, &here.descent, damping + ridge, reduction),
+                damping,
+            )
+        });
+        let mut weighed = if is_exact { step.clone() } else { curvature.weigh(&step) };
         let (along, held_back) = (dot(&here.descent, &step), damping * dot(&step, &weighed));
         let predicted = 0.5 * (along + held_back);
 
@@ -136,7 +206,10 @@ pub(crate) fn descend<T: Field>(problem: &Problem<'_, T>, objective: &Objective,
         small_steps = if is_small { small_steps + 1 } else { 0 };
         // A small step proves little while the damping is what keeps it small.
         let free = held_back <= 0.02 * along && run.damping <= 10.0 * Run::<T>::NEAR;
-        if (is_small && (free || small_steps >= 3)) || predicted <= resolution || run.damping > MOST_DAMPING {
+        if (is_small && (free || small_steps >= 3))
+            || predicted <= resolution
+            || run.damping > MOST_DAMPING
+        {
             if run.history.is_empty() {
                 run.record(problem, monitor);
             }
@@ -148,8 +221,31 @@ pub(crate) fn descend<T: Field>(problem: &Problem<'_, T>, objective: &Objective,
             break;
         }
 
+        if !is_exact && (iteration >= 2 || run.damping > Run::<T>::NEAR) {
+            // Bending the step along the model's own curve (geodesic acceleration) needs no pass.
+            let correction =
+                curvature.solve(curvature.bend(&run.factors, &step), damping + ridge, ROUGH_SOLVE);
+            let ratio =
+                (dot(&correction, &curvature.weigh(&correction)) / dot(&step, &weighed)).sqrt();
+            if ratio > MOST_BEND && run.damping < 1.0 {
+                run.damping =
+                    (3.0 * run.damping).max((0.1 * run.damping * along / held_back).min(1.0));
+                (small_steps, relief) = (0, WARY_RELIEF);
+                continue;
+            }
+            add_scaled(&mut step, -1.0, &correction);
+            weighed = curvature.weigh(&step);
+        }
         let mut trial = run.factors.clone();
         add_scaled(&mut trial, 1.0, &step);
+        // When plain least squares converges fast, its last step needs no pass to confirm it.
+        let left = predicted * (predicted / last_exact_gain) / here.cost;
+        if plain && free && left <= 0.1 * goal.tolerance && predicted < 1e-3 * here.cost {
+            (run.factors, run.cost) = (trial, here.cost - predicted);
+            run.record(problem, monitor);
+            (run.leap, run.end) = (Some((objective.clone(), left)), StopReason::Converged);
+            return Ok(());
+        }
         let rebalanced = is_lopsided(&trial);
         if rebalanced {
             balance(&mut trial);
@@ -157,8 +253,10 @@ pub(crate) fn descend<T: Field>(problem: &Problem<'_, T>, objective: &Objective,
         let reweigh = (iteration + 1) % REWEIGH_EVERY == 0 || predicted > 0.2 * here.cost;
         let mut there = measure(problem, objective, &trial, reweigh)?;
         let gain = (here.cost - there.cost) / predicted;
+        last_exact_gain = if (gain - 1.0).abs() < 0.05 { predicted } else { 0.0 };
         if gain > 0.0 && there.descent.iter().all(|part| part.finite().is_some()) {
-            run.damping = (run.damping * (1.0 - (2.0 * gain - 1.0).powi(3)).max(0.1)).max(LEAST_DAMPING);
+            run.damping =
+                (run.damping * (1.0 - (2.0 * gain - 1.0).powi(3)).max(relief)).max(LEAST_DAMPING);
             caution *= if gain > 0.7 { 0.3 } else { 1.0 };
             growth = 4.0;
             let mut change = std::mem::take(&mut here.descent);
@@ -182,8 +280,10 @@ pub(crate) fn descend<T: Field>(problem: &Problem<'_, T>, objective: &Objective,
             } else {
                 // Jump to a damping that shortens this step, however small it was before.
                 let felt = 0.1 * run.damping * along / held_back;
-                run.damping = (run.damping * growth).max(if felt.is_finite() { felt.min(1.0) } else { 0.0 });
+                run.damping =
+                    (run.damping * growth).max(if felt.is_finite() { felt.min(1.0) } else { 0.0 });
                 growth *= 2.0;
+                relief = WARY_RELIEF;
             }
             secants.clear();
         }

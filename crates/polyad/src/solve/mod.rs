@@ -23,18 +23,34 @@ pub(crate) struct Objective {
     /// The penalty of a large but ordinary residual. Tolerances refer to it, since outliers can
     /// make up most of the cost.
     pub typical: f64,
+    /// Adds half this times the factors' squared norms to the cost, for Gauss-Newton.
+    pub ridge: f64,
 }
 
 impl Objective {
     pub const SQUARED: Self = Self::of(Penalty::Squared);
 
     pub const fn of(penalty: Penalty) -> Self {
-        Self { penalty, grouping: Grouping::Parts, stiffness: 1.0, typical: f64::INFINITY }
+        Self {
+            penalty,
+            grouping: Grouping::Parts,
+            stiffness: 1.0,
+            typical: f64::INFINITY,
+            ridge: 0.0,
+        }
     }
 
     /// A pass that sums the cost of `model` and forms its influence.
-    pub fn pass<'a, T: Field>(&self, problem: &'a Problem<'_, T>, model: &'a [Matrix<T>]) -> Pass<'a, T> {
-        Pass { penalty: self.penalty.clone(), grouping: self.grouping, ..Pass::new(&problem.reading, model) }
+    pub fn pass<'a, T: Field>(
+        &self,
+        problem: &'a Problem<'_, T>,
+        model: &'a [Matrix<T>],
+    ) -> Pass<'a, T> {
+        Pass {
+            penalty: self.penalty.clone(),
+            grouping: self.grouping,
+            ..Pass::new(&problem.reading, model)
+        }
     }
 
     /// Whether this is least squares with the same weight on every entry.
@@ -65,11 +81,15 @@ pub(crate) struct Run<T: Field> {
     pub cost: f64,
     pub peak: f64,
     pub history: Vec<f64>,
+    /// Iterations that it had on a core before.
+    pub earlier_steps: usize,
     pub end: StopReason,
     /// Gauss-Newton's damping, relative to the mean curvature.
     pub damping: f64,
     /// What Gauss-Newton last measured at `factors`, to spare a pass when it goes on.
     pub slope: Option<gauss_newton::Slope<T>>,
+    /// If its last step went unmeasured: the objective, and the share of the cost still to gain.
+    pub leap: Option<(Objective, f64)>,
 }
 
 impl<T: Field> Run<T> {
@@ -78,7 +98,17 @@ impl<T: Field> Run<T> {
     pub const FAR: f64 = 1e-1;
 
     pub fn new(factors: Vec<Matrix<T>>, damping: f64) -> Self {
-        Self { factors, cost: f64::INFINITY, peak: 0.0, history: Vec::new(), end: StopReason::MaxIter, damping, slope: None }
+        Self {
+            factors,
+            cost: f64::INFINITY,
+            peak: 0.0,
+            history: Vec::new(),
+            earlier_steps: 0,
+            end: StopReason::MaxIter,
+            damping,
+            slope: None,
+            leap: None,
+        }
     }
 
     pub fn rank(&self) -> usize {

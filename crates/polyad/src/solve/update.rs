@@ -61,7 +61,10 @@ pub(crate) fn solve<T: Field>(grams: &Grams<T>, right: &Matrix<T>, factor: &mut 
             misfit.iter_mut().zip(gram.row(f)).for_each(|(misfit, &g)| *misfit -= loading * g);
         }
         for (f, &misfit) in misfit.iter().enumerate() {
-            loadings.iter_mut().zip(inverse.row(f)).for_each(|(loading, &h)| *loading += misfit * h);
+            loadings
+                .iter_mut()
+                .zip(inverse.row(f))
+                .for_each(|(loading, &h)| *loading += misfit * h);
         }
     }
 }

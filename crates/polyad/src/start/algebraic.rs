@@ -11,11 +11,16 @@ use crate::random::{self, Generator};
 fn spectrum<T: Field>(core: &Core<T>, mode: usize) -> (Vec<f64>, Matrix<T>) {
     let unfolded = unfold(&core.values, &core.shape, mode);
     let size = core.shape[mode];
-    T::hermitian_eigen(&unfolded.product(Op::Plain, &unfolded, Op::Adjoint)).unwrap_or_else(|| (vec![0.0; size], Matrix::identity(size)))
+    T::hermitian_eigen(&unfolded.product(Op::Plain, &unfolded, Op::Adjoint))
+        .unwrap_or_else(|| (vec![0.0; size], Matrix::identity(size)))
 }
 
 /// The leading singular vectors of each mode, and random columns where there are too few.
-pub(crate) fn singular_vectors<T: Field>(core: &Core<T>, rank: usize, rng: &mut Generator) -> Vec<Matrix<T>> {
+pub(crate) fn singular_vectors<T: Field>(
+    core: &Core<T>,
+    rank: usize,
+    rng: &mut Generator,
+) -> Vec<Matrix<T>> {
     let factor = |mode: usize| {
         let vectors = spectrum(core, mode).1.first_columns(rank);
         vectors.beside(&random::factors(rng, &[vectors.rows()], rank - vectors.columns())[0])
@@ -24,13 +29,20 @@ pub(crate) fn singular_vectors<T: Field>(core: &Core<T>, rank: usize, rng: &mut 
 }
 
 /// The two-slab solution, if two modes are as long as the rank and the others hold two slabs.
-pub(crate) fn two_slab<T: Field>(core: &Core<T>, rank: usize, rng: &mut Generator) -> Option<Vec<Matrix<T>>> {
+pub(crate) fn two_slab<T: Field>(
+    core: &Core<T>,
+    rank: usize,
+    rng: &mut Generator,
+) -> Option<Vec<Matrix<T>>> {
     let long = (0..core.shape.len()).filter(|&mode| core.shape[mode] >= rank);
     let mut spectra: Vec<_> = long.map(|mode| (mode, spectrum(core, mode))).collect();
     // The two modes whose components are furthest from dependent.
     spectra.sort_by(|(_, (a, _)), (_, (b, _))| b[rank - 1].total_cmp(&a[rank - 1]));
-    let [(first, (_, first_basis)), (second, (_, second_basis)), ..] = &spectra[..] else { return None };
-    let (first_basis, second_basis) = (first_basis.first_columns(rank), second_basis.first_columns(rank));
+    let [(first, (_, first_basis)), (second, (_, second_basis)), ..] = &spectra[..] else {
+        return None;
+    };
+    let (first_basis, second_basis) =
+        (first_basis.first_columns(rank), second_basis.first_columns(rank));
     let mut others = core.shape.clone();
     others.remove(*first);
     let second = second - usize::from(second > first);
@@ -40,7 +52,8 @@ pub(crate) fn two_slab<T: Field>(core: &Core<T>, rank: usize, rng: &mut Generato
     }
 
     let rows = first_basis.adjoint_times(&unfold(&core.values, &core.shape, *first));
-    let square = |f: usize| second_basis.adjoint_times(&unfold(rows.row(f), &others, second)).into_vec();
+    let square =
+        |f: usize| second_basis.adjoint_times(&unfold(rows.row(f), &others, second)).into_vec();
     let stack = Matrix::from_vec(rank * rank, slabs, (0..rank).flat_map(square).collect());
     // Two mixtures of the slabs that lean towards the strongest.
     let mixtures = stack.times(&stack.adjoint_times(&random::factors(rng, &[rank * rank], 2)[0]));
@@ -51,7 +64,9 @@ pub(crate) fn two_slab<T: Field>(core: &Core<T>, rank: usize, rng: &mut Generato
     let components = T::inverse(&vectors).times(&rows);
     let mut factors: Vec<_> = others.iter().map(|&size| Matrix::zeros(size, rank)).collect();
     for f in 0..rank {
-        for (factor, column) in factors.iter_mut().zip(rank_one(components.finite()?.row(f), &others)) {
+        for (factor, column) in
+            factors.iter_mut().zip(rank_one(components.finite()?.row(f), &others))
+        {
             column.column(0).enumerate().for_each(|(row, value)| factor[(row, f)] = value);
         }
     }
@@ -63,7 +78,11 @@ pub(crate) fn two_slab<T: Field>(core: &Core<T>, rank: usize, rng: &mut Generato
 fn in_field<T: Field>((values, vectors): (Vec<c64>, Matrix<c64>)) -> Matrix<T> {
     Matrix::from_fn(vectors.rows(), vectors.columns(), |row, f| {
         let entry = vectors[(row, f)];
-        if !T::COMPLEX && values[f].im < 0.0 { T::real(entry.im) } else { T::new(entry.re, entry.im) }
+        if !T::COMPLEX && values[f].im < 0.0 {
+            T::real(entry.im)
+        } else {
+            T::new(entry.re, entry.im)
+        }
     })
 }
 
@@ -73,12 +92,24 @@ pub(crate) fn rank_one<T: Field>(values: &[T], shape: &[usize]) -> Vec<Matrix<T>
     for &size in &shape[..shape.len() - 1] {
         let width = rest.len() / size;
         let energy = |row: &&[T]| row.iter().map(|value| value.abs2()).sum::<f64>();
-        let strongest = rest.chunks_exact(width).max_by(|a, b| energy(a).total_cmp(&energy(b))).unwrap_or(&[]);
-        let (mut column, mut row) = (Matrix::zeros(size, 1), Matrix::from_vec(1, width, strongest.to_vec()));
+        let strongest =
+            rest.chunks_exact(width).max_by(|a, b| energy(a).total_cmp(&energy(b))).unwrap_or(&[]);
+        let (mut column, mut row) =
+            (Matrix::zeros(size, 1), Matrix::from_vec(1, width, strongest.to_vec()));
         for _ in 0..2 {
-            T::multiply(&mut column, false, (Rows::new(&rest, width), Op::Plain), (row.all(), Op::Adjoint));
+            T::multiply(
+                &mut column,
+                false,
+                (Rows::new(&rest, width), Op::Plain),
+                (row.all(), Op::Adjoint),
+            );
             column.normalize_columns();
-            T::multiply(&mut row, false, (column.all(), Op::Adjoint), (Rows::new(&rest, width), Op::Plain));
+            T::multiply(
+                &mut row,
+                false,
+                (column.all(), Op::Adjoint),
+                (Rows::new(&rest, width), Op::Plain),
+            );
         }
         columns.push(column);
         rest = row.into_vec();

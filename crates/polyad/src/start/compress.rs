@@ -29,18 +29,29 @@ pub(crate) struct Core<T> {
 /// The largest number of columns from `rank` to `rank + spare` that keeps the core small.
 fn width<T: Field>(problem: &Problem<'_, T>, rank: usize, spare: usize) -> Option<usize> {
     let room = SMALL_CORE.max(problem.entries() as f64 / 16.0);
-    let size = |width: usize| problem.shape().iter().map(|&size| size.min(width) as f64).product::<f64>();
+    let size =
+        |width: usize| problem.shape().iter().map(|&size| size.min(width) as f64).product::<f64>();
     (rank..=rank + spare).rev().find(|&width| size(width) <= room)
 }
 
 fn basis<T: Field>(columns: &Matrix<T>) -> Matrix<T> {
-    if columns.rows() <= columns.columns() { Matrix::identity(columns.rows()) } else { T::orthonormal(columns) }
+    if columns.rows() <= columns.columns() {
+        Matrix::identity(columns.rows())
+    } else {
+        T::orthonormal(columns)
+    }
 }
 
 impl<T: Field> Core<T> {
     /// Compresses the data, clipped by `objective` and with zeros for what is missing. The bases
     /// come from a randomised range finder, in which one pass sketches all unfoldings at once.
-    pub fn of_data(problem: &Problem<'_, T>, objective: &Objective, rank: usize, rng: &mut Generator, monitor: &mut Monitor<'_>) -> Result<Option<Self>> {
+    pub fn of_data(
+        problem: &Problem<'_, T>,
+        objective: &Objective,
+        rank: usize,
+        rng: &mut Generator,
+        monitor: &mut Monitor<'_>,
+    ) -> Result<Option<Self>> {
         let Some(width) = width(problem, rank, 2 + rank / 4) else { return Ok(None) };
         let mut probes = random::factors(rng, problem.shape(), width);
         let mut bases: Vec<_> = Vec::new();
@@ -48,10 +59,15 @@ impl<T: Field> Core<T> {
             if problem.shape().iter().all(|&size| size <= width) || !monitor.step(None) {
                 break;
             }
-            for (probe, basis) in probes.iter_mut().zip(&bases).filter(|(probe, _)| probe.rows() > width) {
+            for (probe, basis) in
+                probes.iter_mut().zip(&bases).filter(|(probe, _)| probe.rows() > width)
+            {
                 *probe = Matrix::times(basis, &random::factors(rng, &[width], width)[0]);
             }
-            let pass = Pass { values: Some(Reduction::each_mode(&probes)), ..objective.pass(problem, &[]) };
+            let pass = Pass {
+                values: Some(Reduction::each_mode(&probes)),
+                ..objective.pass(problem, &[])
+            };
             bases = problem.run(&pass)?.values.iter().map(basis).collect();
         }
         if bases.is_empty() {
@@ -62,7 +78,13 @@ impl<T: Field> Core<T> {
 
     /// Compresses `model` plus the influence of its residuals: the data as the loss sees it. The
     /// bases span the model and the strongest structure that it leaves.
-    pub fn around(problem: &Problem<'_, T>, objective: &Objective, model: &[Matrix<T>], rng: &mut Generator, monitor: &mut Monitor<'_>) -> Result<Option<Self>> {
+    pub fn around(
+        problem: &Problem<'_, T>,
+        objective: &Objective,
+        model: &[Matrix<T>],
+        rng: &mut Generator,
+        monitor: &mut Monitor<'_>,
+    ) -> Result<Option<Self>> {
         let rank = model[0].columns();
         let Some(width) = width(problem, rank + 1, 3 + rank / 2) else { return Ok(None) };
         let mut found = random::factors(rng, problem.shape(), width - rank);
@@ -72,15 +94,26 @@ impl<T: Field> Core<T> {
                 sweeper.sweep(&mut found, None)?;
             }
         }
-        let bases = model.iter().zip(&found).map(|(known, found)| basis(&known.beside(found))).collect();
+        let bases =
+            model.iter().zip(&found).map(|(known, found)| basis(&known.beside(found))).collect();
         Self::project(problem, objective, model, bases).map(Some)
     }
 
-    fn project(problem: &Problem<'_, T>, objective: &Objective, model: &[Matrix<T>], bases: Vec<Matrix<T>>) -> Result<Self> {
+    fn project(
+        problem: &Problem<'_, T>,
+        objective: &Objective,
+        model: &[Matrix<T>],
+        bases: Vec<Matrix<T>>,
+    ) -> Result<Self> {
         let values = Some(Reduction::Project { bases: bases.as_slice().into() });
-        let mut values = problem.run(&Pass { values, ..objective.pass(problem, model) })?.values.swap_remove(0);
+        let mut values =
+            problem.run(&Pass { values, ..objective.pass(problem, model) })?.values.swap_remove(0);
         values.scale(1.0 / problem.mean_weight());
-        let mut core = Self { shape: bases.iter().map(Matrix::columns).collect(), bases, values: values.into_vec() };
+        let mut core = Self {
+            shape: bases.iter().map(Matrix::columns).collect(),
+            bases,
+            values: values.into_vec(),
+        };
         if !model.is_empty() {
             let known = compose(&core.lower(model));
             core.values.iter_mut().zip(known).for_each(|(value, known)| *value += known);

@@ -10,7 +10,12 @@ use crate::algebra::{balance, inner_product};
 use crate::random::{self, Generator};
 
 /// Random factors whose model has this sum of squares.
-pub(crate) fn random_model<T: Field>(rng: &mut Generator, shape: &[usize], rank: usize, energy: f64) -> Vec<Matrix<T>> {
+pub(crate) fn random_model<T: Field>(
+    rng: &mut Generator,
+    shape: &[usize],
+    rank: usize,
+    energy: f64,
+) -> Vec<Matrix<T>> {
     let mut factors = random::factors(rng, shape, rank);
     let own = inner_product(&factors, &factors);
     factors[0].scale((energy / own).sqrt());

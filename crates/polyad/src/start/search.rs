@@ -1,20 +1,29 @@
 //! Least-squares fits of a core from several starts, until they agree.
 
+use std::collections::VecDeque;
+use std::ops::Range;
+
 use ndarray::ArrayViewD;
 use polyad_kernel::{Field, Matrix, Threads};
+use rand::Rng;
 
 use super::compress::Core;
 use super::{algebraic, random_model};
 use crate::algebra::{compose, contributions, inner_product};
 use crate::monitor::Monitor;
 use crate::problem::Problem;
-use crate::random::Generator;
+use crate::random::{Generator, generator};
 use crate::solve::als::{Sweeper, Target};
 use crate::solve::{Goal, Objective, Run, gauss_newton};
 use crate::{Result, Tensor};
 
 /// The search ends when the best minimum was reached this often.
 const AGREEMENT: usize = 3;
+/// Entries times rank of the cores whose starts run side by side. Below, threads cost more than
+/// they save; above, the passes use them.
+const THREADED_STARTS: Range<usize> = 1000..500_000;
+/// Iterations in which least squares converges from a good start, unless it meets a swamp.
+pub(crate) const QUICK: usize = 16;
 
 /// How hard to search.
 #[derive(Clone, Copy)]
@@ -32,74 +41,140 @@ pub(crate) struct Minima<T: Field> {
     pub starts: usize,
 }
 
-/// Whether no better minimum can exist. A local minimum wastes a component and leaves a true one
-/// in the residual; if each component contributes about as much as the whole `residual`, none is
-/// wasted.
-pub(crate) fn is_surely_best<T: Field>(factors: &[Matrix<T>], residual: f64) -> bool {
-    let exact = residual <= 1e-20 * inner_product(factors, factors);
-    exact || contributions(factors).into_iter().all(|contribution| contribution >= 0.5 * residual)
+/// Whether a better minimum is out of the question. A local minimum wastes a component and leaves
+/// a true one in the residual; if each contributes more than the whole `residual`, none is
+/// wasted. A run that took more than `quick` iterations crossed a swamp, where near-equal minima
+/// abound, so it needs a far wider margin.
+pub(crate) fn is_surely_best<T: Field>(run: &Run<T>, residual: f64, quick: usize) -> bool {
+    let margin = if run.earlier_steps + run.history.len() <= quick { 1.5 } else { 200.0 };
+    residual <= 1e-20 * inner_product(&run.factors, &run.factors)
+        || contributions(&run.factors)
+            .into_iter()
+            .all(|contribution| contribution >= margin * residual)
 }
 
 /// The squared distance between two models' tensors.
 pub(crate) fn squared_distance<T: Field>(first: &[Matrix<T>], second: &[Matrix<T>]) -> f64 {
-    (inner_product(first, first) - 2.0 * inner_product(first, second) + inner_product(second, second)).max(0.0)
+    (inner_product(first, first) - 2.0 * inner_product(first, second)
+        + inner_product(second, second))
+    .max(0.0)
 }
 
 /// `factors` with the least useful component replaced by what the others leave of the core.
 fn repaired<T: Field>(core: &Core<T>, mut factors: Vec<Matrix<T>>) -> Vec<Matrix<T>> {
     let useful = contributions(&factors);
     let weakest = (0..useful.len()).min_by(|&f, &g| useful[f].total_cmp(&useful[g])).unwrap_or(0);
-    let residual: Vec<T> = core.values.iter().zip(compose(&factors)).map(|(&value, fitted)| value - fitted).collect();
+    let residual: Vec<T> =
+        core.values.iter().zip(compose(&factors)).map(|(&value, fitted)| value - fitted).collect();
     for (factor, column) in factors.iter_mut().zip(algebraic::rank_one(&residual, &core.shape)) {
         column.column(0).enumerate().for_each(|(row, value)| factor[(row, weakest)] = value);
     }
     factors
 }
 
-/// Searches the core. The first start is `known`, in the core's coordinates, if there is one.
-pub(crate) fn search<T: Field>(core: &Core<T>, rank: usize, known: Option<Vec<Matrix<T>>>, effort: Effort, rng: &mut Generator, monitor: &mut Monitor<'_>) -> Result<Minima<T>> {
-    let view = ArrayViewD::from_shape(core.shape.as_slice(), &core.values).expect("the lengths agree");
+/// One start on a core: its factors, the sweeps that steady it, and its damping.
+type Start<T> = (Vec<Matrix<T>>, usize, f64);
+
+/// The start of this number: first the algebraic one, then random ones.
+fn numbered_start<T: Field>(core: &Core<T>, rank: usize, seed: u64, number: usize) -> Start<T> {
+    let rng = &mut generator(seed, number as u64);
+    if number > 0 {
+        (random_model(rng, &core.shape, rank, core.energy()), 5, 1e-2)
+    } else if let Some(factors) = algebraic::two_slab(core, rank, rng) {
+        (factors, 1, 1e-3)
+    } else {
+        (algebraic::singular_vectors(core, rank, rng), 3, 1e-2)
+    }
+}
+
+impl<T: Field> Minima<T> {
+    /// Files a run. Returns `None` unless it is the best, and then whether it is a new minimum.
+    fn add(&mut self, run: Run<T>, negligible: f64) -> Option<bool> {
+        self.starts += 1;
+        let twin = self
+            .runs
+            .iter()
+            .position(|other| (other.cost - run.cost).abs() <= 3e-4 * run.cost + negligible);
+        let place =
+            twin.unwrap_or_else(|| self.runs.partition_point(|other| other.cost < run.cost));
+        match twin {
+            Some(twin) if run.cost < self.runs[twin].cost => self.runs[twin] = run,
+            Some(_) => {}
+            None => self.runs.insert(place, run),
+        }
+        (place == 0).then_some(twin.is_none())
+    }
+}
+
+/// Searches the core, beginning with a `known` model in the core's coordinates if there is one.
+pub(crate) fn search<T: Field>(
+    core: &Core<T>,
+    rank: usize,
+    known: Option<Vec<Matrix<T>>>,
+    effort: Effort,
+    rng: &mut Generator,
+    monitor: &mut Monitor<'_>,
+) -> Result<Minima<T>> {
+    let view =
+        ArrayViewD::from_shape(core.shape.as_slice(), &core.values).expect("the lengths agree");
     let tensor = Tensor::new(view, None)?;
     let problem = Problem::core(&tensor, core.energy(), effort.threads);
     let squared = Objective::SQUARED;
     let sweeper = Sweeper::new(&problem, Target::Data(&squared), rank);
-    let mut minima = Minima { runs: Vec::<Run<T>>::new(), starts: 0 };
-    let (mut known, mut hits, mut turn, mut unrepaired) = (known, 0, 0, false);
-    while minima.starts < effort.starts && hits < AGREEMENT && (minima.starts == 0 || monitor.stop.is_none()) {
-        let repairs = std::mem::take(&mut unrepaired) && turn > 0;
-        let (mut factors, sweeps, damping) = if let Some(known) = known.take() {
-            (known, 0, Run::<T>::NEAR)
-        } else if repairs {
-            (repaired(core, minima.runs[0].factors.clone()), 3, 1e-2)
-        } else {
-            turn += 1;
-            match (turn == 1).then(|| algebraic::two_slab(core, rank, rng)) {
-                Some(Some(factors)) => (factors, 1, 1e-3),
-                Some(None) => (algebraic::singular_vectors(core, rank, rng), 3, 1e-2),
-                None => (random_model(rng, &core.shape, rank, problem.energy), 5, 1e-2),
-            }
-        };
+    let goal = Goal {
+        tolerance: if known.is_some() { 1e-5 } else { 1e-3 },
+        iterations: effort.iterations,
+    };
+    let solve = |(mut factors, sweeps, damping): Start<T>, monitor: &mut Monitor<'_>| {
         for _ in 0..sweeps.min(effort.iterations) {
             sweeper.sweep(&mut factors, None)?;
         }
         let mut run = Run::new(factors, damping);
-        let goal = Goal { tolerance: if effort.negligible > 0.0 { 1e-5 } else { 1e-3 }, iterations: effort.iterations };
-        gauss_newton::descend(&problem, &squared, &mut run, goal, monitor)?;
-        minima.starts += 1;
+        gauss_newton::descend(&problem, &squared, &mut run, goal, monitor).map(|()| run)
+    };
 
-        let same = |other: &Run<T>| (other.cost - run.cost).abs() <= 3e-4 * run.cost + effort.negligible;
-        let twin = minima.runs.iter().position(same);
-        let place = twin.unwrap_or_else(|| minima.runs.partition_point(|other| other.cost < run.cost));
-        if place == 0 {
-            hits = if twin.is_some() { hits + usize::from(!repairs) } else { 1 };
-            unrepaired = twin.is_none();
+    let mut minima = Minima { runs: Vec::new(), starts: 0 };
+    let (seed, is_first_look) = (rng.next_u64(), known.is_none());
+    if let Some(known) = known {
+        minima.add(solve((known, 0, Run::<T>::NEAR), monitor)?, effort.negligible);
+    }
+    // Starts run ahead on spare threads but are filed in order, so the threads change nothing.
+    let together = if THREADED_STARTS.contains(&(core.values.len() * rank)) {
+        effort.threads.count()
+    } else {
+        1
+    };
+    let (mut ahead, mut hits) = (VecDeque::new(), 0);
+    for number in 0.. {
+        if ahead.is_empty() && (together == 1 || minima.runs.is_empty()) {
+            ahead.push_back(solve(numbered_start(core, rank, seed, number), monitor));
+        } else if ahead.is_empty() {
+            let alone = |n| {
+                solve(
+                    numbered_start(core, rank, seed, number + n),
+                    &mut Monitor::new(&mut (), None),
+                )
+            };
+            ahead.extend(effort.threads.map(together.min(effort.starts), alone));
         }
-        match twin {
-            Some(twin) if run.cost < minima.runs[twin].cost => minima.runs[twin] = run,
-            Some(_) => {}
-            None => minima.runs.insert(place, run),
+        let run = ahead.pop_front().expect("a start was just made")?;
+        let mut is_new = minima.add(run, effort.negligible);
+        hits = is_new.map_or(hits, |is_new| if is_new { 1 } else { hits + 1 });
+        if is_first_look && is_surely_best(&minima.runs[0], 2.0 * minima.runs[0].cost, QUICK) {
+            break;
         }
-        if turn > 0 && is_surely_best(&minima.runs[0].factors, 2.0 * minima.runs[0].cost) {
+        if number == 0 && !is_first_look {
+            is_new = Some(true);
+        }
+        while is_new == Some(true) && minima.starts < effort.starts && monitor.stop.is_none() {
+            let start = (repaired(core, minima.runs[0].factors.clone()), 3, 1e-2);
+            is_new = minima.add(solve(start, monitor)?, effort.negligible);
+        }
+        // Where several minima have shown up, the best must prove itself more often.
+        if hits >= AGREEMENT + minima.runs.len().min(3) - 1
+            || minima.starts >= effort.starts
+            || !monitor.step(None)
+        {
             break;
         }
     }

@@ -1,0 +1,46 @@
+"""Seeded problems with known answers. Nothing here uses polyad."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+
+def draw_factors(rng, shape, rank, complex_=False):
+    def draw(size):
+        return rng.standard_normal((size, rank))
+
+    return [draw(size) + 1j * draw(size) if complex_ else draw(size) for size in shape]
+
+
+def compose(factors):
+    operands = [part for n, factor in enumerate(factors) for part in (factor, [n + 1, 0])]
+    return np.einsum(*operands, list(range(1, len(factors) + 1)))
+
+
+def low_rank(shape, rank, seed=0, complex_=False):
+    return compose(draw_factors(np.random.default_rng(seed), shape, rank, complex_))
+
+
+def noise(shape, law="gaussian", seed=1):
+    rng = np.random.default_rng(seed)
+    return {"gaussian": rng.normal, "laplace": rng.laplace, "cauchy": rng.standard_cauchy}[law](
+        size=shape
+    )
+
+
+def error(fit, truth):
+    return np.linalg.norm(fit.to_tensor() - truth) / np.linalg.norm(truth)
+
+
+def command(*words, status=0, **options):
+    """Runs the command line, and checks its exit status."""
+    done = subprocess.run(
+        [sys.executable, "-m", "polyad", *map(str, words)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        **options,
+    )
+    assert done.returncode == status, done.stderr
+    return done
