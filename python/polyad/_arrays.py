@@ -36,8 +36,8 @@ def observed(x: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array | No
             ours in (1, theirs) for ours, theirs in zip(weights.shape, values.shape, strict=True)
         ):
             weights = np.broadcast_to(weights, values.shape)
-    mask = getattr(x, "_mask", False)
-    if mask is not False and mask.any():
+    mask: Any = getattr(x, "_mask", None)
+    if mask is not None and mask.any():
         if weights is None:
             return values, ~mask
         if weights.shape == values.shape:

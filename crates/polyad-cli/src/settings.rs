@@ -1,32 +1,12 @@
-//! Flags that several commands share.
+//! The flags of a fit, which several commands share.
 
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use polyad::{Init, Loss, Options, Solver, with_fit};
-use polyad_io::{Dataset, ModelFile, ReadOptions};
+use polyad_io::ModelFile;
 
-use crate::console;
 use crate::failure::Outcome;
-
-/// Where the data is.
-#[derive(Args)]
-pub(crate) struct Input {
-    /// The data: a .npy or .npz file. NaN marks a missing entry
-    pub data: PathBuf,
-    /// The array to take from a file that holds several
-    #[arg(long, help_heading = "Reading")]
-    variable: Option<String>,
-}
-
-impl Input {
-    pub fn read(&self) -> Outcome<Dataset> {
-        let dataset =
-            polyad_io::read(&self.data, &ReadOptions { variable: self.variable.clone() })?;
-        dataset.notes.iter().for_each(|note| console::note(format_args!("note: {note}")));
-        Ok(dataset)
-    }
-}
 
 /// The settings of a fit, all but its rank.
 #[derive(Args)]

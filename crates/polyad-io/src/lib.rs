@@ -12,11 +12,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod audio;
 mod dataset;
 mod error;
 mod formats;
 mod model_file;
 pub mod output;
+pub mod sigmf;
+pub mod tracker_file;
 
 pub use dataset::{Dataset, Mode, Packing, Values};
 pub use error::{Error, Result};

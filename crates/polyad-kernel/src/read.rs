@@ -197,7 +197,7 @@ impl<'a> Reader<'a> {
                 }
                 let mut valid = true;
                 for (value, &weight) in values.iter_mut().zip(&*prior) {
-                    valid &= (weight >= 0.0) & (weight < f64::INFINITY);
+                    valid &= (0.0..f64::INFINITY).contains(&weight);
                     *value = if weight > 0.0 { *value } else { f64::NAN };
                 }
                 valid

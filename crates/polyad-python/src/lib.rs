@@ -1,10 +1,13 @@
 //! The extension module `polyad._core`. It converts arguments and results, and nothing else.
 
 mod arrays;
+mod data;
 mod errors;
 mod fit;
 mod observer;
 mod options;
+mod signals;
+mod speech;
 
 use pyo3::prelude::*;
 
@@ -24,4 +27,11 @@ mod _core {
     use super::observer::Progress;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        super::data::register(module)?;
+        super::signals::register(module)?;
+        super::speech::register(module)
+    }
 }

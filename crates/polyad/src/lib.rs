@@ -36,6 +36,7 @@ mod solve;
 pub mod source;
 mod start;
 pub mod text;
+pub mod track;
 
 pub use error::{Error, Result};
 pub use model::Model;

@@ -6,7 +6,8 @@ use polyad::{StopReason, Summary, Tensor};
 use polyad_io::{ModelFile, ReadOptions, output};
 
 use crate::failure::{Failure, Outcome};
-use crate::settings::{Fitting, Input};
+use crate::input::Input;
+use crate::settings::Fitting;
 use crate::{console, progress};
 
 #[derive(clap::Args)]
@@ -41,12 +42,13 @@ struct Printed<'a> {
 
 impl Fit {
     pub fn run(self) -> Outcome {
-        let inputs: Vec<&Path> =
-            [Some(&self.input.data), self.weights.as_ref(), self.fitting.init.as_ref()]
-                .into_iter()
-                .flatten()
-                .map(PathBuf::as_path)
-                .collect();
+        let read = self.input.paths();
+        let inputs: Vec<&Path> = read
+            .iter()
+            .chain(&self.weights)
+            .chain(&self.fitting.init)
+            .map(PathBuf::as_path)
+            .collect();
         if let Some(path) = &self.output {
             output::check(path, &inputs)?;
         }

@@ -1,7 +1,10 @@
 //! One module a command.
 
+mod data;
 mod demo;
 mod fit;
+mod signals;
+mod speech;
 
 use crate::failure::Outcome;
 
@@ -11,6 +14,12 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Fits a PARAFAC model
     Fit(fit::Fit),
+    #[command(flatten)]
+    Data(data::Command),
+    #[command(flatten)]
+    Speech(speech::Command),
+    #[command(flatten)]
+    Signals(signals::Command),
 }
 
 impl Command {
@@ -18,6 +27,9 @@ impl Command {
         match self {
             Self::Demo(command) => command.run(),
             Self::Fit(command) => command.run(),
+            Self::Data(command) => command.run(),
+            Self::Speech(command) => command.run(),
+            Self::Signals(command) => command.run(),
         }
     }
 }

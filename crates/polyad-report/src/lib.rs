@@ -1,0 +1,3 @@
+//! Plots and offline HTML pages.
+
+pub mod speech;

@@ -1,0 +1,1 @@
+//! Blind reception of CDMA signals.

@@ -1,0 +1,9 @@
+//! Applications of the PARAFAC model to audio, communications and sensor arrays.
+
+pub mod cdma;
+pub mod directions;
+pub mod harmonics;
+pub mod joint;
+pub mod radar;
+pub mod speech;
+pub mod unmix;

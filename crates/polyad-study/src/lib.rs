@@ -1,0 +1,3 @@
+//! Simulators and Monte Carlo studies.
+
+pub mod signals;

@@ -1,0 +1,3 @@
+"""Calls for data."""
+
+__all__: list[str] = []

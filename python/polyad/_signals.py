@@ -1,0 +1,3 @@
+"""Calls for signals."""
+
+__all__: list[str] = []

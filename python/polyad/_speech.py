@@ -1,0 +1,3 @@
+"""Calls for speech."""
+
+__all__: list[str] = []
