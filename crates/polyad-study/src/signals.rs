@@ -1,1 +1,5 @@
 //! Studies of the signal applications.
+
+use crate::Preset;
+
+pub(crate) const PRESETS: &[Preset] = &[];

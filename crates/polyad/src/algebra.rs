@@ -2,7 +2,24 @@
 
 pub use polyad_kernel::{Linalg, Matrix, Op, Rows, mix, simd, unravel};
 
-use crate::Field;
+use crate::{Field, Result, require};
+
+/// The most entries of a Khatri-Rao product that a user may ask for: 16 GB of real numbers.
+const MOST_ENTRIES: f64 = 2e9;
+
+/// Refuses matrices that have no Khatri-Rao product, or too large a one.
+pub fn check_khatri_rao<T: Field>(factors: &[Matrix<T>]) -> Result<()> {
+    let shapes: Vec<_> = factors.iter().map(|factor| (factor.rows(), factor.columns())).collect();
+    let alike = !shapes.is_empty() && shapes.iter().all(|shape| shape.1 == shapes[0].1);
+    require!(alike, "the matrices have shapes {shapes:?}; they need the same number of columns");
+    let entries = shapes.iter().map(|shape| shape.0.max(1) as f64).product::<f64>()
+        * shapes[0].1.max(1) as f64;
+    require!(
+        entries <= MOST_ENTRIES,
+        "the product would have {entries:e} entries; the limit is {MOST_ENTRIES:e}"
+    );
+    Ok(())
+}
 
 /// The Khatri-Rao (column-wise Kronecker) product. The last factor's row index runs fastest.
 pub fn khatri_rao<T: Field>(factors: &[Matrix<T>]) -> Matrix<T> {
@@ -63,6 +80,18 @@ pub fn inner_product<T: Field>(first: &[Matrix<T>], second: &[Matrix<T>]) -> f64
     let crosses: Vec<_> =
         first.iter().zip(second).map(|(a, b)| a.product(Op::Transpose, b, Op::Conjugate)).collect();
     gram_product(&crosses, &[]).values().iter().map(|value| value.re()).sum()
+}
+
+/// The squared distance between the tensors of two models of equal rank. The difference is summed
+/// one mode at a time, so it keeps its digits however close the factors are.
+pub fn squared_change<T: Field>(old: &[Matrix<T>], new: &[Matrix<T>]) -> f64 {
+    let term = |mode: usize| {
+        let mut factors = [&new[..=mode], &old[mode + 1..]].concat();
+        factors[mode].add_scaled(-1.0, &old[mode]);
+        factors
+    };
+    let terms: Vec<_> = (0..old.len()).map(term).collect();
+    terms.iter().flat_map(|a| terms.iter().map(|b| inner_product(a, b))).sum::<f64>().max(0.0)
 }
 
 /// Gives each component the same norm in every mode, which leaves the model as it is.

@@ -50,6 +50,10 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
         };
         squares.column(0).enumerate().map(error).collect()
     };
+    let mean_weights = |slabs: &Vec<f64>| {
+        let share = slabs.len() as f64 / problem.entries() as f64;
+        slabs.iter().map(|weight| weight * share / problem.reading.weight_scale).collect()
+    };
     let unscaled = |part: f64| (part / problem.reading.scale).clamp(f64::MIN, f64::MAX);
     let outliers = sums.outliers.iter().map(|outlier| Outlier {
         index: problem.index_of(outlier.position),
@@ -82,6 +86,7 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
         passes: problem.passes(),
         seconds: planner.monitor.seconds(),
         slab_errors: sums.values.iter().enumerate().map(slab_errors).collect(),
+        slab_weights: problem.coverage.iter().map(mean_weights).collect(),
         outlier_threshold: in_units(threshold),
         outliers: outliers.collect(),
         history: run.history,

@@ -21,8 +21,11 @@
 //! ```
 
 pub mod algebra;
+mod bound;
 mod error;
 mod inspect;
+mod kruskal_rank;
+mod matching;
 mod model;
 mod monitor;
 pub mod noise;
@@ -37,8 +40,12 @@ pub mod source;
 mod start;
 pub mod text;
 pub mod track;
+mod uniqueness;
 
+pub use bound::{Bound, StandardErrors, crb, crb_limit};
 pub use error::{Error, Result};
+pub use kruskal_rank::{KRank, k_rank, khatri_rao_k_rank};
+pub use matching::{Matching, assign, match_models};
 pub use model::Model;
 pub use monitor::{Observer, Progress, Stage};
 pub use ndarray;
@@ -46,6 +53,7 @@ pub use options::{Init, Loss, MAX_RANK, Options, Solver};
 pub use polyad_kernel::{Block, Element, Field, MAX_MODES, NumberType, Threads, c32, c64};
 pub use result::{AnyFit, Fit, Outlier, StopReason, Summary, Warning, WarningKind};
 pub use source::Tensor;
+pub use uniqueness::{Answer, Uniqueness, generic_uniqueness, uniqueness};
 
 /// Fits a model of `rank` components with the default [`Options`]. NaN marks a missing entry.
 ///

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use crate::{StopReason, named};
+use crate::{Model, StopReason, c64, named};
 
 named! {
     /// What a fit is doing.
@@ -44,6 +44,9 @@ pub struct Progress {
 pub trait Observer {
     /// Called after every step, so it must be cheap. `Break` ends the fit with its best model.
     fn observe(&mut self, progress: &Progress) -> ControlFlow<()>;
+
+    /// Called after every iteration on the data, with a way to get its model.
+    fn iterate(&mut self, _model: &dyn Fn() -> Model<c64>) {}
 }
 
 impl Observer for () {
@@ -64,6 +67,8 @@ pub(crate) struct Monitor<'a> {
     began: Instant,
     time_limit: f64,
     progress: Progress,
+    /// The change between successive tensors that ends a run.
+    pub change_tol: Option<f64>,
     pub stop: Option<StopReason>,
 }
 
@@ -72,7 +77,7 @@ impl<'a> Monitor<'a> {
         let progress =
             Progress { stage: Stage::Starting, iteration: 0, error: f64::NAN, seconds: 0.0 };
         let time_limit = time_limit.unwrap_or(f64::INFINITY);
-        Self { observer, began: Instant::now(), time_limit, progress, stop: None }
+        Self { observer, began: Instant::now(), time_limit, progress, change_tol: None, stop: None }
     }
 
     /// Reports a step: an iteration on the data if it has an `error`. Returns whether to go on.
@@ -90,6 +95,10 @@ impl<'a> Monitor<'a> {
             self.stop = Some(StopReason::TimeLimit);
         }
         self.stop.is_none()
+    }
+
+    pub fn show(&mut self, model: &dyn Fn() -> Model<c64>) {
+        self.observer.iterate(model);
     }
 
     pub fn seconds(&self) -> f64 {

@@ -3,6 +3,7 @@
 use ndarray::{Array2, ArrayBase, Data, Dimension};
 use polyad_kernel::{Element, Field, c64};
 
+use crate::noise::law::{Family, Law, check_alpha, check_df, check_positive};
 use crate::source::{Source, Tensor};
 use crate::{AnyFit, Fit, Model, Observer, Result, named, plan, require};
 
@@ -26,8 +27,10 @@ named! {
         Huber = "huber",
         /// The likelihood of Cauchy noise.
         Cauchy = "cauchy",
-        /// The likelihood of Student-t noise, with estimated degrees of freedom.
+        /// The likelihood of Student-t noise, with `df` given or estimated.
         Student = "student",
+        /// The likelihood of symmetric alpha-stable noise, with `alpha` given.
+        Stable = "stable",
     }
 }
 
@@ -42,6 +45,12 @@ named! {
         Als = "als",
         /// Damped Gauss-Newton (Levenberg-Marquardt) on all factors at once.
         GaussNewton = "gauss-newton",
+        /// Alternating trilinear decomposition: quick, but not a least-squares fit.
+        Atld = "atld",
+        /// Least absolute error, with each row's linear program solved exactly.
+        AlternatingLp = "alternating-lp",
+        /// Least absolute error, one number at a time.
+        WeightedMedian = "weighted-median",
     }
 }
 
@@ -54,6 +63,17 @@ named! {
         Svd = "svd",
         /// Random factors.
         Random = "random",
+    }
+}
+
+impl Solver {
+    /// The one loss of a published solver.
+    pub(crate) fn own_loss(self) -> Option<Loss> {
+        match self {
+            Self::Auto | Self::Als | Self::GaussNewton => None,
+            Self::Atld => Some(Loss::L2),
+            Self::AlternatingLp | Self::WeightedMedian => Some(Loss::L1),
+        }
     }
 }
 
@@ -98,8 +118,13 @@ macro_rules! settings {
 }
 
 settings! {
-    /// The scale of the noise, for `huber`, `cauchy` and `student`. By default it is estimated.
+    /// The scale of the noise, for `huber`, `cauchy`, `student` and `stable`. By default it is
+    /// estimated.
     scale: f64,
+    /// The degrees of freedom, for `student`. By default they are estimated.
+    df: f64,
+    /// The exponent, for `stable`.
+    alpha: f64,
     /// The kind of start. By default the fit searches until its starts agree.
     init: Init,
     /// The exact number of starts; those after the first are random.
@@ -109,6 +134,8 @@ settings! {
     /// Stop when the cost can fall by less than this share. By default the fit stops when its
     /// step is about 1% of the statistical error.
     tol: f64,
+    /// Stop when the squared distance between successive tensors is below this, in place of `tol`.
+    change_tol: f64,
     /// Seconds after which the fit returns its best model so far.
     time_limit: f64,
     /// The most threads. The result does not depend on it.
@@ -134,6 +161,24 @@ impl Options {
     /// Fixes every random choice.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// Minimises the likelihood of a symmetric `law`. Its scale is estimated unless `keep_scale`.
+    pub fn law(self, law: &Law, keep_scale: bool) -> Result<Self> {
+        require!(law.is_symmetric(), "a law used as a loss must have beta = 0 and loc = 0");
+        let scale = keep_scale.then_some(law.scale()).or(self.scale);
+        Ok(match law.family() {
+            Family::Gaussian => self.loss(Loss::L2),
+            Family::Laplace => self.loss(Loss::L1),
+            Family::Cauchy => Self { scale, ..self.loss(Loss::Cauchy) },
+            Family::Student { df } => Self { scale, ..self.loss(Loss::Student).df(df) },
+            Family::Stable { alpha, .. } => Self { scale, ..self.loss(Loss::Stable).alpha(alpha) },
+        })
+    }
+
+    /// The loss that is really minimised.
+    pub(crate) fn effective_loss(&self) -> Loss {
+        self.solver.own_loss().unwrap_or(if self.alpha == Some(2.0) { Loss::L2 } else { self.loss })
     }
 
     /// Makes `model` the one start.
@@ -184,21 +229,39 @@ impl Options {
             require!(count != Some(0), "{name} is 0; it must be at least 1");
         }
         require!(self.starts <= Some(MAX_STARTS), "starts is over the limit of {MAX_STARTS}");
-        for (name, value) in [("tol", self.tol), ("time_limit", self.time_limit)] {
+        for (name, value) in
+            [("tol", self.tol), ("change_tol", self.change_tol), ("time_limit", self.time_limit)]
+        {
             let value = value.unwrap_or(0.0);
             require!(value >= 0.0, "{name} is {value}; it must be a number that is not negative");
         }
+        let loss = self.loss;
         if let Some(scale) = self.scale {
+            check_positive("scale", scale)?;
+            let scaled = !matches!(loss, Loss::Auto | Loss::L2 | Loss::L1);
             require!(
-                scale > 0.0 && scale.is_finite(),
-                "scale is {scale}; it must be positive and finite"
-            );
-            require!(
-                matches!(self.loss, Loss::Huber | Loss::Cauchy | Loss::Student),
-                "loss {} takes no scale; leave it out, or choose huber, cauchy or student",
-                self.loss
+                scaled,
+                "loss {loss} takes no scale; leave it out, or choose huber, cauchy, student or stable"
             );
         }
+        self.df.map_or(Ok(()), check_df)?;
+        self.alpha.map_or(Ok(()), check_alpha)?;
+        require!(self.df.is_none() || loss == Loss::Student, "df is for loss student, not {loss}");
+        require!(
+            self.alpha.is_some() == (loss == Loss::Stable),
+            "loss stable needs alpha, and no other loss takes it"
+        );
+        if let Some(own) = self.solver.own_loss() {
+            require!(
+                [Loss::Auto, own].contains(&loss),
+                "solver {} works only with loss {own}, not {loss}",
+                self.solver
+            );
+        }
+        require!(
+            self.solver != Solver::Atld || shape.iter().all(|&size| size >= rank),
+            "solver atld needs every mode to be as long as the rank; the shape is {shape:?}"
+        );
         if let Some(start) = &self.start {
             require!(
                 self.init.is_none(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::noise::Noise;
+use crate::noise::{Noise, NoiseKind};
 use crate::{Loss, Model, Solver, c64, named, text};
 
 named! {
@@ -83,6 +83,8 @@ pub struct Summary {
     /// For each mode and slab, the root mean square residual, with outliers cut at the threshold.
     /// A slab without data has none.
     pub slab_errors: Vec<Vec<Option<f64>>>,
+    /// For each mode and slab, the mean weight, with missing entries as 0. Empty if all are 1.
+    pub slab_weights: Vec<Vec<f64>>,
     /// The size of residual past which an entry is an outlier.
     pub outlier_threshold: f64,
     /// The largest outliers, at most 1000, largest first.
@@ -99,6 +101,8 @@ impl Summary {
                 && outlier.index.iter().zip(shape).all(|(index, size)| index < size)
         };
         self.slab_errors.iter().map(Vec::len).eq(shape.iter().copied())
+            && (self.slab_weights.is_empty()
+                || self.slab_weights.iter().map(Vec::len).eq(shape.iter().copied()))
             && self.outliers.iter().all(inside)
     }
 }
@@ -110,6 +114,38 @@ pub struct Fit<T> {
     pub model: Model<T>,
     /// How the fit went.
     pub summary: Summary,
+}
+
+impl<T: crate::Field> From<Model<T>> for Fit<T> {
+    /// A model that was given and not fitted. Its summary records no data and no work.
+    fn from(model: Model<T>) -> Self {
+        let summary = Summary {
+            loss: Loss::Auto,
+            solver: Solver::Auto,
+            converged: true,
+            stop_reason: StopReason::Converged,
+            iterations: 0,
+            history: Vec::new(),
+            relative_error: 0.0,
+            noise: Noise {
+                law: NoiseKind::None,
+                scale: 0.0,
+                degrees_of_freedom: None,
+                isotropic: false,
+                effective_scale: 0.0,
+            },
+            observed: 0,
+            starts: 0,
+            passes: 0,
+            seconds: 0.0,
+            slab_errors: model.shape().into_iter().map(|size| vec![None; size]).collect(),
+            slab_weights: Vec::new(),
+            outlier_threshold: 0.0,
+            outliers: Vec::new(),
+            warnings: Vec::new(),
+        };
+        Self { model, summary }
+    }
 }
 
 /// A fit whose field is known only at run time.
@@ -130,6 +166,28 @@ macro_rules! with_fit {
             $crate::AnyFit::Complex($fit) => $body,
         }
     };
+}
+
+impl<T: crate::Field> From<Fit<T>> for AnyFit {
+    fn from(Fit { model: Model { weights, factors }, summary }: Fit<T>) -> Self {
+        fn converted<T: Copy, U>(
+            factors: &[ndarray::Array2<T>],
+            convert: impl Fn(T) -> U,
+        ) -> Vec<ndarray::Array2<U>> {
+            factors.iter().map(|factor| factor.mapv(&convert)).collect()
+        }
+        if T::COMPLEX {
+            Self::Complex(Fit {
+                model: Model { weights, factors: converted(&factors, T::complex) },
+                summary,
+            })
+        } else {
+            Self::Real(Fit {
+                model: Model { weights, factors: converted(&factors, T::re) },
+                summary,
+            })
+        }
+    }
 }
 
 impl AnyFit {

@@ -21,18 +21,16 @@ pub struct Description {
     pub local: bool,
 }
 
-impl Description {
-    /// Refuses a shape that no model fits.
-    pub fn check(&self) -> Result<()> {
-        let (shape, modes) = (&self.shape, self.shape.len());
-        require!(modes >= 2, "the data has shape {shape:?}, but a model needs at least two modes");
-        require!(modes <= MAX_MODES, "the data has {modes} modes; the limit is {MAX_MODES}");
-        require!(!shape.contains(&0), "the data has shape {shape:?}, with an empty mode");
-        let entries =
-            shape.iter().try_fold(1_i64, |count, &size| count.checked_mul(size.try_into().ok()?));
-        require!(entries.is_some(), "the shape {shape:?} has more than 2^63 entries");
-        Ok(())
-    }
+/// Refuses a shape that no model fits.
+pub fn check_shape(shape: &[usize]) -> Result<()> {
+    let modes = shape.len();
+    require!(modes >= 2, "the data has shape {shape:?}, but a model needs at least two modes");
+    require!(modes <= MAX_MODES, "the data has {modes} modes; the limit is {MAX_MODES}");
+    require!(!shape.contains(&0), "the data has shape {shape:?}, with an empty mode");
+    let entries =
+        shape.iter().try_fold(1_i64, |count, &size| count.checked_mul(size.try_into().ok()?));
+    require!(entries.is_some(), "the shape {shape:?} has more than 2^63 entries");
+    Ok(())
 }
 
 /// Data that answers passes.
@@ -76,7 +74,7 @@ impl<'a> Tensor<'a> {
             );
         }
         let tensor = Self(Chunk::new(values, weights));
-        tensor.description().check()?;
+        check_shape(tensor.0.whole_shape())?;
         Ok(tensor)
     }
 

@@ -3,7 +3,8 @@
 use polyad_kernel::{Grouping, Penalty};
 
 use super::likelihood::{self, Candidate};
-use super::{Noise, NoiseKind, Residuals};
+use super::{Magnitudes, Noise, NoiseKind, Residuals};
+use crate::optimize::maximize;
 use crate::solve::Objective;
 use crate::{Loss, Options};
 
@@ -56,7 +57,7 @@ impl Verdict {
             law,
             scale: fitted.scale,
             degrees_of_freedom: fitted.shape.is_finite().then_some(fitted.shape),
-            isotropic: grouping == Grouping::Entry && fitted.shape.is_finite(),
+            isotropic: grouping == Grouping::Entry,
             effective_scale,
         };
         let objective = match penalty {
@@ -150,7 +151,8 @@ pub(crate) fn choose(
             )
         }
         Loss::Cauchy => student(residuals, best_student(residuals, Some(1.0), given)),
-        Loss::Student => student(residuals, best_student(residuals, None, given)),
+        Loss::Student => student(residuals, best_student(residuals, options.df, given)),
+        Loss::Stable => stable(residuals, options.alpha.unwrap_or(1.0), given),
     }
 }
 
@@ -176,6 +178,30 @@ fn student(residuals: &Residuals<'_>, (fitted, grouping): (Candidate, Grouping))
         if (0.85..1.18).contains(&fitted.shape) { NoiseKind::Cauchy } else { NoiseKind::Student };
     let width = (fitted.scale * fitted.shape.sqrt()).max(residuals.floor);
     Verdict::new(residuals, law, fitted, Penalty::Logarithmic(width), grouping)
+}
+
+/// The likelier stable law of this α: of each part alone or, for complex data, of the modulus.
+fn stable(residuals: &Residuals<'_>, alpha: f64, scale: Option<f64>) -> Verdict {
+    let fit = |squares: &Magnitudes, dimension: f64, grouping| {
+        let (table, width, top) = super::stable::penalty_table(alpha, dimension);
+        let unit = Penalty::Table(table.clone(), 1.0);
+        let log_likelihood = |log_scale: f64| {
+            let square_width = (width * log_scale.exp()).powi(2);
+            squares.count * residuals.free_share * (top - dimension * log_scale)
+                - squares.sum(|s| unit.evaluate(s / square_width)[0])
+        };
+        let typical = squares.quantile(0.6).max(1e-200).ln() / 2.0;
+        let log_scale = scale
+            .map_or_else(|| maximize(log_likelihood, typical - 8.0, typical + 3.0, 0.01), f64::ln);
+        let fitted =
+            Candidate { log_likelihood: log_likelihood(log_scale), ..of_scale(log_scale.exp()) };
+        (fitted, Penalty::Table(table, (width * fitted.scale).max(residuals.floor)), grouping)
+    };
+    let parts = fit(&residuals.of_parts, 1.0, Grouping::Parts);
+    let moduli = (residuals.parts == 2).then(|| fit(&residuals.of_entries(), 2.0, Grouping::Entry));
+    let (fitted, penalty, grouping) =
+        moduli.filter(|moduli| moduli.0.log_likelihood > parts.0.log_likelihood).unwrap_or(parts);
+    Verdict::new(residuals, NoiseKind::Stable, fitted, penalty, grouping)
 }
 
 fn automatic(residuals: &Residuals<'_>, peak: f64) -> Verdict {

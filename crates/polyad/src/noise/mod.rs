@@ -1,15 +1,20 @@
-//! Noise: what a fit finds in its residuals, and the loss that suits it.
+//! Noise: its laws, what a fit finds in its residuals, and the loss that suits it.
 
 mod choose;
+mod estimate;
+pub(crate) mod law;
 mod likelihood;
 mod magnitudes;
 mod residuals;
+mod stable;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use choose::{Route, Verdict, approach, choose, heavy_tailed};
+pub use law::{Family, Law};
 pub(crate) use magnitudes::Magnitudes;
 pub(crate) use residuals::Residuals;
+pub use residuals::median;
 
 use crate::named;
 
@@ -28,6 +33,8 @@ named! {
         Cauchy = "cauchy",
         /// Student-t.
         Student = "student",
+        /// Symmetric alpha-stable, where that loss was asked for.
+        Stable = "stable",
         /// Differs between slabs, as misfit and real measurements do; the scale is the standard
         /// deviation of a Gaussian with the same 90th percentile.
         Uneven = "uneven",
@@ -65,6 +72,7 @@ impl std::fmt::Display for Noise {
                 "{isotropic}Student-t with {:.1} degrees of freedom",
                 dof.unwrap_or(1.0)
             ),
+            (NoiseKind::Stable, _) => write!(out, "{isotropic}alpha-stable"),
             (NoiseKind::Uneven, _) => write!(out, "uneven between slabs (misfit or measured data)"),
         }?;
         write!(out, ", scale {}", crate::text::number(self.scale))

@@ -154,7 +154,7 @@ impl<'a> Residuals<'a> {
 }
 
 /// The median, or NaN of nothing.
-pub(crate) fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_unstable_by(f64::total_cmp);
     let middle = |at: usize| values.get(at).copied().unwrap_or(f64::NAN);
     0.5 * (middle(values.len().saturating_sub(1) / 2) + middle(values.len() / 2))

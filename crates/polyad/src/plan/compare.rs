@@ -51,8 +51,9 @@ impl<T: Field> Planner<'_, T> {
             _ => tighter.objective.clone(),
         };
         let cost = |candidate: &Candidate<T>| -> Result<f64> {
-            let known =
-                candidate.verdict.objective == common && candidate.run.end == StopReason::Converged;
+            let known = self.solver.own_loss().is_none()
+                && candidate.verdict.objective == common
+                && candidate.run.end == StopReason::Converged;
             Ok(if known {
                 candidate.run.cost
             } else {

@@ -34,7 +34,8 @@ impl<T: Field> Planner<'_, T> {
         let (clipping, spiky) = self.clipping();
         let squared = Objective::SQUARED;
         let (first, other) = if spiky { (&clipping, &squared) } else { (&squared, &clipping) };
-        let searches = self.options.starts.is_none()
+        let searches = self.solver.own_loss().is_none()
+            && self.options.starts.is_none()
             && self.options.init.is_none()
             && self.options.start.is_none();
         let trial = if searches { self.trial_goal() } else { goal };

@@ -44,7 +44,11 @@ impl<T: Field> Planner<'_, T> {
     fn goal(&self) -> Goal {
         let usual = if self.solver == Solver::GaussNewton { 1000 } else { 5000 };
         Goal {
-            tolerance: self.options.tol.unwrap_or(STATISTICAL_TOLERANCE * self.noise_share()),
+            tolerance: self
+                .options
+                .tol
+                .or(self.options.change_tol.map(|_| 0.0))
+                .unwrap_or(STATISTICAL_TOLERANCE * self.noise_share()),
             iterations: self.options.max_iter.unwrap_or(usual),
         }
     }
@@ -84,12 +88,14 @@ pub(crate) fn fit<T: Field>(
     observer: &mut dyn Observer,
 ) -> Result<Fit<T>> {
     let description = source.describe();
-    description.check()?;
+    crate::source::check_shape(&description.shape)?;
     let complex = description.number_type.is_complex();
     require!(complex == T::COMPLEX, "the model's field must be complex if and only if the data is");
     options.check(&description.shape, complex)?;
 
-    let monitor = Monitor::new(observer, options.time_limit);
+    let options = &Options { loss: options.effective_loss(), ..options.clone() };
+    let mut monitor = Monitor::new(observer, options.time_limit);
+    monitor.change_tol = options.change_tol;
     let problem = Problem::survey(
         source,
         Reading::default(),

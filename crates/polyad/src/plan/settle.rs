@@ -5,7 +5,7 @@ use polyad_kernel::Field;
 use super::{Candidate, Planner};
 use crate::algebra::{balance, gram_product, grams};
 use crate::noise::{self, Residuals, Route, Verdict};
-use crate::solve::{Goal, Objective, Run, als, gauss_newton};
+use crate::solve::{Goal, Objective, Run, absolute, als, atld, gauss_newton};
 use crate::{Loss, Result, Solver, StopReason};
 
 /// While the noise estimate still moves, steps under this share of the statistical error wait.
@@ -24,6 +24,7 @@ const HEAVY_TAILS: f64 = 3.0;
 
 impl<T: Field> Planner<'_, T> {
     fn descend(&mut self, objective: &Objective, run: &mut Run<T>, goal: Goal) -> Result<()> {
+        run.is_resting = false;
         match self.solver {
             Solver::Als => als::descend(&self.problem, objective, run, goal, &mut self.monitor),
             _ => gauss_newton::descend(&self.problem, objective, run, goal, &mut self.monitor),
@@ -160,6 +161,19 @@ impl<T: Field> Planner<'_, T> {
         clean: bool,
         goal: Goal,
     ) -> Result<Candidate<T>> {
+        if self.solver.own_loss().is_some() {
+            match self.solver {
+                Solver::Atld => atld::descend(&self.problem, &mut run, goal, &mut self.monitor)?,
+                solver => absolute::descend(
+                    &self.problem,
+                    solver == Solver::AlternatingLp,
+                    &mut run,
+                    goal,
+                    &mut self.monitor,
+                )?,
+            }
+            return Ok(Candidate { verdict: self.judge(&run, self.least_smoothing()), run });
+        }
         let convex = matches!(self.options.loss, Loss::L2 | Loss::L1);
         if clean && self.options.loss == Loss::Auto {
             let leg = self.leg(&run, goal);

@@ -1,6 +1,8 @@
 //! Solvers. Each lowers one fixed objective from a given model.
 
+pub(crate) mod absolute;
 pub(crate) mod als;
+pub(crate) mod atld;
 mod dense;
 pub(crate) mod gauss_newton;
 mod separable;
@@ -8,10 +10,11 @@ pub(crate) mod update;
 
 use polyad_kernel::{Field, Grouping, Matrix, Penalty};
 
-use crate::StopReason;
+use crate::algebra::squared_change;
 use crate::monitor::Monitor;
 use crate::problem::Problem;
 use crate::source::Pass;
+use crate::{Model, StopReason};
 
 /// The cost to lower, and what the residuals say about it.
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +87,9 @@ pub(crate) struct Run<T: Field> {
     /// Iterations that it had on a core before.
     pub earlier_steps: usize,
     pub end: StopReason,
+    /// The model of the last iteration, if the change between tensors ends the run; and whether it has.
+    pub previous: Vec<Matrix<T>>,
+    pub is_resting: bool,
     /// Gauss-Newton's damping, relative to the mean curvature.
     pub damping: f64,
     /// What Gauss-Newton last measured at `factors`, to spare a pass when it goes on.
@@ -105,6 +111,8 @@ impl<T: Field> Run<T> {
             history: Vec::new(),
             earlier_steps: 0,
             end: StopReason::MaxIter,
+            previous: Vec::new(),
+            is_resting: false,
             damping,
             slope: None,
             leap: None,
@@ -117,14 +125,33 @@ impl<T: Field> Run<T> {
 
     /// Whether `goal` and the monitor allow another iteration. If not, this is how the run ends.
     pub fn may_go_on(&mut self, goal: Goal, monitor: &Monitor<'_>) -> bool {
-        self.end = monitor.stop.unwrap_or(StopReason::MaxIter);
-        monitor.stop.is_none() && self.history.len() < goal.iterations
+        self.end = monitor.stop.unwrap_or(if self.is_resting {
+            StopReason::Converged
+        } else {
+            StopReason::MaxIter
+        });
+        monitor.stop.is_none() && !self.is_resting && self.history.len() < goal.iterations
     }
 
     /// Records an iteration that ended at the present cost.
     pub fn record(&mut self, problem: &Problem<'_, T>, monitor: &mut Monitor<'_>) {
         let error = (2.0 * self.cost / problem.observed as f64).sqrt() * problem.residual_unit();
         self.history.push(error.min(f64::MAX));
+        if problem.original {
+            let unit = 1.0 / problem.reading.scale;
+            monitor.show(&|| {
+                Model::canonical(
+                    self.factors.iter().map(|factor| factor.map(T::complex)).collect(),
+                    unit,
+                )
+            });
+            // A rejected step leaves the factors as they were, which is not convergence.
+            if let Some(limit) = monitor.change_tol.filter(|_| self.previous != self.factors) {
+                self.is_resting = !self.previous.is_empty()
+                    && squared_change(&self.previous, &self.factors) * unit * unit < limit;
+                self.previous.clone_from(&self.factors);
+            }
+        }
         monitor.step(problem.original.then_some(error));
     }
 }

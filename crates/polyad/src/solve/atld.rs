@@ -1,0 +1,63 @@
+//! Alternating trilinear decomposition (ATLD). Each factor is the data contracted with the other
+//! factors' pseudo-inverses: for three modes, `cₖ = diag(A⁺ Xₖ B⁺ᵀ)`. It needs few sweeps and bears
+//! too high a rank well, but it does not minimise the squared error.
+
+use polyad_kernel::{Field, Matrix, Op};
+
+use super::{Goal, Objective, Run};
+use crate::algebra::{balance, gram_product};
+use crate::monitor::Monitor;
+use crate::problem::Problem;
+use crate::source::{Pass, Reduction};
+use crate::{Result, StopReason};
+
+/// Singular values below this share of the largest are left out of a pseudo-inverse.
+const CUTOFF: f64 = 1e-10;
+
+/// The adjoint of the pseudo-inverse.
+fn dual<T: Field>(factor: &Matrix<T>) -> Matrix<T> {
+    let Some((mut left, values, right)) = T::svd(factor) else { return factor.clone() };
+    let inverse =
+        |&value: &f64| T::real(if value > CUTOFF * values[0] { 1.0 / value } else { 0.0 });
+    left.scale_columns(&values.iter().map(inverse).collect::<Vec<_>>());
+    left.product(Op::Plain, &right, Op::Adjoint)
+}
+
+/// Sweeps until the error stops changing. The model stands in for missing entries.
+pub(crate) fn descend<T: Field>(
+    problem: &Problem<'_, T>,
+    run: &mut Run<T>,
+    goal: Goal,
+    monitor: &mut Monitor<'_>,
+) -> Result<()> {
+    let modes = run.factors.len();
+    while run.may_go_on(goal, monitor) {
+        for mode in 0..modes {
+            let duals: Vec<_> = run.factors.iter().map(dual).collect();
+            let values = Some(Reduction::keeping(&duals, mode..mode + 1));
+            let mut factor = problem
+                .run(&Pass { values, ..Objective::SQUARED.pass(problem, &run.factors) })?
+                .values
+                .swap_remove(0);
+            let crosses: Vec<_> = run
+                .factors
+                .iter()
+                .zip(&duals)
+                .map(|(a, dual)| a.product(Op::Transpose, dual, Op::Conjugate))
+                .collect();
+            factor.add_scaled(1.0, &run.factors[mode].times(&gram_product(&crosses, &[mode])));
+            if factor.finite().is_some() {
+                run.factors[mode] = factor;
+            }
+            balance(&mut run.factors);
+        }
+        let cost = problem.run(&Objective::SQUARED.pass(problem, &run.factors))?.cost;
+        let change = (std::mem::replace(&mut run.cost, cost) - cost).abs();
+        run.record(problem, monitor);
+        if change <= goal.tolerance * cost || cost <= 1e-28 * problem.energy {
+            run.end = StopReason::Converged;
+            break;
+        }
+    }
+    Ok(())
+}
