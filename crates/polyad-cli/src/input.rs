@@ -1,32 +1,135 @@
-//! The flags that say where the data is and how to read it.
+//! The flags that say where the data is, how to read it, and how to prepare fluorescence.
 
 use std::path::PathBuf;
 
 use clap::Args;
-use polyad_io::{Dataset, ReadOptions};
+use polyad_io::fluorescence::{Absorbance, Cleaning, read_batches};
+use polyad_io::{Dataset, Decimal, Layout, ReadOptions, Unlisted};
 
 use crate::console;
 use crate::failure::Outcome;
 
+const READING: &str = "Reading";
+const FLUORESCENCE: &str = "Fluorescence (wavelengths in nm)";
+
 /// Where the data is.
 #[derive(Args)]
 pub(crate) struct Input {
-    /// The data: a .npy or .npz file. NaN marks a missing entry
+    /// The data: .npy, .npz, .mat, HDF5, .tns, a table as text or .xlsx, or a folder of grids
     pub data: PathBuf,
-    /// The array to take from a file that holds several
-    #[arg(long, help_heading = "Reading")]
+    /// The array to take from a file that holds several, the sheet, or the column of values
+    #[arg(long, help_heading = READING)]
     variable: Option<String>,
+    /// Ignore the keep-lists of a PLS_Toolbox dataset
+    #[arg(long, help_heading = READING)]
+    keep_all: bool,
+    /// Interpolate files whose grids differ on to the most common grid
+    #[arg(long, help_heading = READING)]
+    align: bool,
+    /// How a table is laid out, where its header does not tell: grid, long or matrix
+    #[arg(long, help_heading = READING)]
+    layout: Option<Layout>,
+    /// The columns of a long table: the modes in order, then the values
+    #[arg(long, value_delimiter = ',', value_name = "A,B,C,VALUE", help_heading = READING)]
+    columns: Option<Vec<String>>,
+    /// The decimal mark, where the numbers do not tell: point or comma
+    #[arg(long, value_name = "MARK", help_heading = READING)]
+    decimal: Option<Decimal>,
+    /// What entries are that the file does not list: zero (as in .tns) or missing (as in a table)
+    #[arg(long, value_name = "MEANING", help_heading = READING)]
+    unlisted: Option<Unlisted>,
+
+    /// Mask the values from this one up
+    #[arg(long, value_name = "LEVEL", help_heading = FLUORESCENCE)]
+    saturation: Option<f64>,
+    /// Keep this range of emission; either end may be left out
+    #[arg(long, value_name = "LOW:HIGH", value_parser = range, help_heading = FLUORESCENCE)]
+    emission: Option<[f64; 2]>,
+    /// Keep this range of excitation
+    #[arg(long, value_name = "LOW:HIGH", value_parser = range, help_heading = FLUORESCENCE)]
+    excitation: Option<[f64; 2]>,
+    /// Subtract this blank, or the blanks in this folder
+    #[arg(long, value_name = "PATH", help_heading = FLUORESCENCE)]
+    blank: Option<PathBuf>,
+    /// A table of each sample and its blank
+    #[arg(long, value_name = "FILE", help_heading = FLUORESCENCE)]
+    batches: Option<PathBuf>,
+    /// Correct the inner-filter effect with this table or folder of absorbance scans
+    #[arg(long, value_name = "PATH", help_heading = FLUORESCENCE)]
+    absorbance: Option<PathBuf>,
+    /// The path length of the absorbance scans, if it is not 1 cm
+    #[arg(long, value_name = "CM", help_heading = FLUORESCENCE)]
+    path_length: Option<f64>,
+    /// Divide each sample by the area of its blank's Raman peak
+    #[arg(long, help_heading = FLUORESCENCE)]
+    raman_units: bool,
+    /// Mask this far on each side of the Rayleigh scatter: one width, or one for each order
+    #[arg(long, value_delimiter = ',', value_name = "WIDTH[,SECOND]", help_heading = FLUORESCENCE)]
+    rayleigh: Vec<f64>,
+    /// Likewise for water's Raman scatter
+    #[arg(long, value_delimiter = ',', value_name = "WIDTH[,SECOND]", help_heading = FLUORESCENCE)]
+    raman: Vec<f64>,
+    /// Mask the emission below the first order of Rayleigh scatter and above the second
+    #[arg(long, help_heading = FLUORESCENCE)]
+    mask_outside: bool,
+    /// Give all samples the same size in the fit; the scores keep their true sizes
+    #[arg(long, alias = "normalise", help_heading = FLUORESCENCE)]
+    normalize: bool,
+}
+
+fn range(text: &str) -> Result<[f64; 2], &'static str> {
+    let end = |text: &str, open: f64| if text.is_empty() { Some(open) } else { text.parse().ok() };
+    let ends = |(low, high)| Some([end(low, f64::NEG_INFINITY)?, end(high, f64::INFINITY)?]);
+    text.split_once([':', ',', '-']).and_then(ends).ok_or("write a range as 300:550, 300: or :550")
 }
 
 impl Input {
-    /// Every file that reading opens, which no output may replace.
+    /// Every file and folder that reading opens, which no output may replace.
     pub fn paths(&self) -> Vec<PathBuf> {
-        vec![self.data.clone()]
+        let others = [&self.blank, &self.batches, &self.absorbance].into_iter().flatten();
+        [&self.data]
+            .into_iter()
+            .chain(others)
+            .flat_map(|path| polyad_io::files_read(path))
+            .collect()
     }
 
+    fn cleaning(&self) -> Outcome<Cleaning> {
+        let options =
+            ReadOptions { align: self.align, decimal: self.decimal, ..ReadOptions::default() };
+        let absorbance =
+            self.absorbance.as_deref().map(|path| Absorbance::read(path, self.decimal));
+        Ok(Cleaning {
+            saturation: self.saturation,
+            emission: self.emission,
+            excitation: self.excitation,
+            blank: self.blank.as_deref().map(|path| polyad_io::read(path, &options)).transpose()?,
+            batches: self.batches.as_deref().map(read_batches).transpose()?.unwrap_or_default(),
+            align: self.align,
+            absorbance: absorbance.transpose()?,
+            path_length: self.path_length,
+            raman_units: self.raman_units,
+            rayleigh: self.rayleigh.clone(),
+            raman: self.raman.clone(),
+            mask_outside: self.mask_outside,
+            normalize: self.normalize,
+        })
+    }
+
+    /// Reads and prepares the data, and tells the user what was done to it.
     pub fn read(&self) -> Outcome<Dataset> {
-        let dataset =
-            polyad_io::read(&self.data, &ReadOptions { variable: self.variable.clone() })?;
+        let cleaning = self.cleaning()?;
+        cleaning.check()?;
+        let options = ReadOptions {
+            variable: self.variable.clone(),
+            keep_all: self.keep_all,
+            align: self.align,
+            layout: self.layout,
+            columns: self.columns.clone(),
+            decimal: self.decimal,
+            unlisted: self.unlisted,
+        };
+        let dataset = cleaning.apply(polyad_io::read(&self.data, &options)?)?;
         dataset.notes.iter().for_each(|note| console::note(format_args!("note: {note}")));
         Ok(dataset)
     }

@@ -39,6 +39,12 @@ impl Fault {
     }
 }
 
+/// Runs another crate's parser, and reports a panic on a damaged file as a fault.
+pub(crate) fn guarded<T>(parse: impl FnOnce() -> Parsed<T>) -> Parsed<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(parse))
+        .unwrap_or_else(|_| Err(Fault("the file is damaged".into())))
+}
+
 /// A [`Fault`] with formatted text.
 macro_rules! fault {
     ($($text:tt)+) => { $crate::error::Fault(format!($($text)+)) };

@@ -13,9 +13,15 @@
 //! ```
 
 pub mod audio;
+mod convert;
+pub mod csv;
 mod dataset;
 mod error;
+pub mod fluorescence;
 mod formats;
+mod interpolate;
+mod limits;
+mod model_export;
 mod model_file;
 pub mod output;
 pub mod sigmf;
@@ -23,5 +29,5 @@ pub mod tracker_file;
 
 pub use dataset::{Dataset, Mode, Packing, Values};
 pub use error::{Error, Result};
-pub use formats::{ReadOptions, read};
+pub use formats::{Decimal, Layout, ReadOptions, Unlisted, files_read, read, read_bytes};
 pub use model_file::{FORMAT_VERSION, ModelFile};

@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
+use crate::formats::extension;
 use crate::formats::npz::{self, Archive};
+use crate::model_export::earlier_files;
 use crate::{Mode, Packing, Result, Values, output};
 
 /// The version of the files that this release writes. It opens all earlier ones.
@@ -29,6 +31,31 @@ struct Version {
     format_version: u32,
 }
 
+/// The format version in a model's `meta`.
+pub(crate) fn version(meta: &[u8]) -> serde_json::Result<u32> {
+    serde_json::from_slice(meta).map(|Version { format_version }| format_version)
+}
+
+enum Target {
+    Npz,
+    Mat,
+    Folder,
+}
+
+impl Target {
+    fn of(path: &Path) -> Result<Self> {
+        match extension(path).as_str() {
+            _ if output::names_folder(path) => Ok(Self::Folder),
+            "mat" => Ok(Self::Mat),
+            other @ ("csv" | "tsv" | "txt" | "xlsx" | "json" | "npy" | "tns" | "h5" | "html") => Err(fault!(
+                "a model is not saved as .{other}; end the name in .npz or .mat, or name a folder for CSV files"
+            )
+            .in_file(path)),
+            _ => Ok(Self::Npz),
+        }
+    }
+}
+
 /// A fit, with the description of its data's modes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelFile {
@@ -45,9 +72,28 @@ impl ModelFile {
         Self { fit, modes }
     }
 
-    /// Writes the file.
+    /// Writes the model: as a MAT file if `path` ends in `.mat`, as CSV files if it
+    /// [names a folder](output::names_folder), and else as the `.npz` that [`ModelFile::load`] opens.
     pub fn save(&self, path: &Path) -> Result<()> {
-        output::write(path, |out| self.write_npz(out))
+        match Target::of(path)? {
+            Target::Npz => output::write(path, |out| self.write_npz(out)),
+            Target::Mat => output::write(path, |out| self.write_mat(out)),
+            Target::Folder => self.save_folder(path),
+        }
+    }
+
+    /// Checks, before a fit, that [`ModelFile::save`] can write `path` and replaces no input.
+    ///
+    /// ```
+    /// assert!(polyad_io::ModelFile::check_output("model.csv".as_ref(), &[]).is_err());
+    /// ```
+    pub fn check_output(path: &Path, inputs: &[&Path]) -> Result<()> {
+        if let Target::Folder = Target::of(path)? {
+            for name in earlier_files(path)? {
+                output::check_file(&path.join(name), inputs)?;
+            }
+        }
+        output::check(path, inputs)
     }
 
     /// Opens a file of this or any earlier version.
@@ -78,13 +124,18 @@ impl ModelFile {
         arrays
     }
 
-    fn write_npz(&self, out: impl Write + Seek) -> io::Result<()> {
+    /// Everything but the arrays, as JSON.
+    pub(crate) fn meta(&self) -> io::Result<String> {
         let meta = Meta {
             format_version: FORMAT_VERSION,
             modes: self.modes.clone(),
             summary: self.fit.summary().clone(),
         };
-        let text = serde_json::to_vec(&meta)?;
+        Ok(serde_json::to_string(&meta)?)
+    }
+
+    fn write_npz(&self, out: impl Write + Seek) -> io::Result<()> {
+        let text = self.meta()?.into_bytes();
         let packing = Packing {
             number_type: NumberType::U8,
             big_endian: false,
@@ -109,7 +160,7 @@ impl ModelFile {
         }
         let text = archive.array("meta")?;
         let damaged = |error: serde_json::Error| fault!("the model's meta is damaged: {error}");
-        let Version { format_version } = serde_json::from_slice(text.bytes()).map_err(damaged)?;
+        let format_version = version(text.bytes()).map_err(damaged)?;
         if format_version > FORMAT_VERSION {
             return Err(fault!(
                 "the model has format version {format_version}, and this polyad reads up to {FORMAT_VERSION}; upgrade polyad"

@@ -1,12 +1,19 @@
 //! Writes files whole or not at all, and never over an input.
 
 use std::fs::File;
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
 use crate::{Error, Result};
+
+/// How the names of temporary files begin.
+const PREFIX: &str = ".polyad-";
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
 
 /// The file that `path` names, behind any link, and a temporary one beside it.
 fn stage(path: &Path) -> io::Result<(PathBuf, NamedTempFile)> {
@@ -22,24 +29,79 @@ fn stage(path: &Path) -> io::Result<(PathBuf, NamedTempFile)> {
         #[cfg(not(unix))]
         Err(_) => {}
     }
-    let folder =
-        target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let file = builder
-        .prefix(".polyad-")
-        .tempfile_in(folder)
+        .prefix(PREFIX)
+        .tempfile_in(parent(&target))
         .map_err(|error| io::Error::from(error.kind()))?;
     Ok((target, file))
 }
 
-/// Checks, before a long job, that `output` can be written and is none of the `inputs`.
-pub fn check(output: &Path, inputs: &[&Path]) -> Result<()> {
+/// Whether an output is a folder: it is one already, or it ends in a slash, or it is new and has
+/// no extension.
+///
+/// ```
+/// use polyad_io::output::names_folder;
+///
+/// assert!(names_folder("run.2/".as_ref()) && !names_folder("model.npz".as_ref()));
+/// ```
+pub fn names_folder(path: &Path) -> bool {
+    path.is_dir()
+        || path.to_string_lossy().ends_with(std::path::is_separator)
+        || (path.extension().is_none() && !path.exists())
+}
+
+fn refuse_inputs(output: &Path, inputs: &[&Path]) -> Result<()> {
     if inputs.iter().any(|input| same_file::is_same_file(input, output).unwrap_or(false)) {
         return Err(Error::Invalid(
             output.into(),
             "this is an input, which an output never replaces; choose another name".into(),
         ));
     }
+    Ok(())
+}
+
+/// Checks, before a long job, that a file or [folder](names_folder) can be written and is none of
+/// the `inputs`.
+pub fn check(output: &Path, inputs: &[&Path]) -> Result<()> {
+    if !names_folder(output) {
+        return check_file(output, inputs);
+    }
+    refuse_inputs(output, inputs)?;
+    let probe = if output.is_dir() { output.join(PREFIX) } else { output.components().collect() };
+    stage(&probe).map(drop).map_err(|error| Error::Write(output.into(), error))
+}
+
+/// As [`check`], for an output that can only be a file.
+pub fn check_file(output: &Path, inputs: &[&Path]) -> Result<()> {
+    refuse_inputs(output, inputs)?;
     stage(output).map(drop).map_err(|error| Error::Write(output.into(), error))
+}
+
+/// Writes named files into a folder, which is made if need be. None appears until all are written.
+pub(crate) fn write_folder(folder: &Path, files: &[(String, Vec<u8>)]) -> Result<()> {
+    let is_new = !folder.is_dir();
+    let attempt = || {
+        if is_new {
+            std::fs::create_dir(folder)?;
+        }
+        let mut staged = Vec::new();
+        for (name, content) in files {
+            let (target, mut file) = stage(&folder.join(name))?;
+            file.write_all(content)?;
+            file.as_file().sync_all()?;
+            staged.push((target, file));
+        }
+        staged.into_iter().try_for_each(|(target, file)| {
+            file.persist(target).map(drop).map_err(|error| error.error)
+        })
+    };
+    attempt().map_err(|error| {
+        if is_new {
+            // This only succeeds on an empty folder, and the first error is the one to report.
+            let _ = std::fs::remove_dir(folder);
+        }
+        Error::Write(folder.into(), error)
+    })
 }
 
 /// Writes a file under a temporary name, then renames it to `path`.

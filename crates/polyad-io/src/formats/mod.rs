@@ -1,61 +1,159 @@
 //! The file formats, and the choice among them.
 
+mod folder;
+mod hdf5;
+pub(crate) mod mat;
 pub(crate) mod npy;
 pub(crate) mod npz;
+mod sparse;
+pub(crate) mod table;
+pub(crate) mod tns;
+mod toolbox;
+pub(crate) mod variables;
 
-use std::path::Path;
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use polyad::named;
+use serde::Deserialize;
+
+pub(crate) use folder::members;
 
 use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
 use crate::{Dataset, Result};
 
-/// How to read a file.
-#[derive(Clone, Debug, Default)]
+named! {
+    /// How a table of text or a spreadsheet is laid out.
+    pub enum Layout as "layout" {
+        /// A matrix with its axes or labels in the first row and column.
+        Grid = "grid",
+        /// A row for each entry: a column for each mode, and one for the value.
+        Long = "long",
+        /// Numbers alone.
+        Matrix = "matrix",
+    }
+}
+
+named! {
+    /// The mark between the whole part of a number and its fraction.
+    pub enum Decimal as "decimal mark" {
+        /// `1,234.5`
+        Point = "point",
+        /// `1.234,5`
+        Comma = "comma",
+    }
+}
+
+named! {
+    /// What an entry is that a list of entries leaves out.
+    pub enum Unlisted as "meaning of unlisted entries" {
+        /// It is zero, as is usual in a sparse tensor.
+        Zero = "zero",
+        /// It was not measured, as is usual in a long table.
+        Missing = "missing",
+    }
+}
+
+/// How to read a file. What is left out is found from the file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct ReadOptions {
-    /// The array to take from a file that holds several.
+    /// The array to take from a file that holds several, the sheet of a workbook, or the column of
+    /// a long table that holds the values.
     pub variable: Option<String>,
+    /// Ignore the keep-lists of a PLS_Toolbox `dataset`.
+    pub keep_all: bool,
+    /// Interpolate the files of a folder on to their most common grid.
+    pub align: bool,
+    /// How a table is laid out.
+    pub layout: Option<Layout>,
+    /// The columns of a long table to use: those of the modes in order, then that of the values.
+    pub columns: Option<Vec<String>>,
+    /// The decimal mark of a table.
+    pub decimal: Option<Decimal>,
+    /// What the entries are that a sparse tensor or a long table leaves out.
+    pub unlisted: Option<Unlisted>,
 }
 
-/// Reads an array, with whatever the file says of its modes.
+/// Reads an array from a file or a folder of grids, with whatever is said of its modes.
+/// `docs/files.md` lists the formats.
+///
+/// ```
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("sample.csv");
+/// std::fs::write(&path, "River water\n;255;250\n300;1,5;2,5\n302;3,5;4,5\n")?;
+/// let data = polyad_io::read(&path, &Default::default())?;
+/// assert_eq!(data.modes[1].axis, Some(vec![250.0, 255.0]));
+/// assert_eq!(data.values.block().to_vec::<f64>(), [2.5, 1.5, 4.5, 3.5]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
-    let bytes = Bytes::of_file(path)?;
-    let dataset = if bytes.starts_with(npy::MAGIC) {
-        npy::read(bytes).map(Dataset::from)
-    } else if bytes.starts_with(npz::MAGIC) {
-        npz::read(&bytes, options)
-    } else {
-        Err(fault!("this is not a .npy or .npz file"))
-    };
-    dataset.map_err(|fault| fault.in_file(path))
+    if path.is_dir() {
+        return folder::read(path, options);
+    }
+    parse(Bytes::of_file(path)?, &extension(path), options).map_err(|fault| fault.in_file(path))
 }
 
-/// The place of the array that `variable` names, or else of the one with most claim to be the data.
-pub(crate) fn pick(arrays: &[(String, Vec<usize>)], variable: Option<&str>) -> Parsed<usize> {
-    let listed = |places: &[usize]| {
-        let describe =
-            |&at: &usize| format!("{} ({})", arrays[at].0, polyad::text::shape(&arrays[at].1));
-        places.iter().map(describe).collect::<Vec<_>>().join(", ")
+/// Reads the content of a file. Its `name` tells a `.tns` file from a table, and appears in errors.
+///
+/// ```
+/// let data = polyad_io::read_bytes(b"2 1 3 0.5".to_vec(), "a.tns".as_ref(), &Default::default())?;
+/// assert_eq!(data.values.shape(), [2, 1, 3]);
+/// # Ok::<(), polyad_io::Error>(())
+/// ```
+pub fn read_bytes(content: Vec<u8>, name: &Path, options: &ReadOptions) -> Result<Dataset> {
+    parse(Bytes::Owned(content), &extension(name), options).map_err(|fault| fault.in_file(name))
+}
+
+/// `path`, and for a folder the files in it that [`read`] opens. No output may replace these.
+///
+/// ```
+/// assert_eq!(polyad_io::files_read("data.npy".as_ref()).len(), 1);
+/// ```
+pub fn files_read(path: &Path) -> Vec<PathBuf> {
+    let inside = members(path).unwrap_or_default().0.into_iter().map(|member| member.path);
+    std::iter::once(path.into()).chain(inside).collect()
+}
+
+/// The end of a file's name, in lower case.
+pub(crate) fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// The text of a file: UTF-8, or what its byte order mark says.
+fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+fn parse(bytes: Bytes, extension: &str, options: &ReadOptions) -> Parsed<Dataset> {
+    let data = if bytes.is_empty() {
+        return Err(fault!("the file is empty"));
+    } else if bytes.starts_with(npy::MAGIC) {
+        npy::read(bytes)?.into()
+    } else if bytes.starts_with(npz::MAGIC) && !table::is_workbook(&bytes) {
+        variables::dataset(&npz::variables(&RefCell::new(npz::Archive::open(&bytes)?))?, options)?
+    } else if let Some(big_endian) = mat::byte_order(&bytes) {
+        variables::dataset(&mat::variables(Arc::new(bytes), big_endian)?, options)?
+    } else if hdf5::recognizes(&bytes) {
+        hdf5::read(Arc::new(bytes), options)?
+    } else {
+        match extension {
+            "mat" => {
+                return Err(fault!(
+                    "the file is cut short, or is no MAT file of version 5 or later; in MATLAB, save it with save -v7"
+                ));
+            }
+            "npy" | "npz" | "h5" | "hdf5" => {
+                return Err(fault!("the file is cut short, or is no .{extension} file"));
+            }
+            "tns" => tns::read(&decode(&bytes), options)?,
+            _ => table::read(&bytes, options)?,
+        }
     };
-    let with_modes = |least: usize| -> Vec<usize> {
-        (0..arrays.len())
-            .filter(|&at| arrays[at].1.iter().filter(|&&size| size > 1).count() >= least)
-            .collect()
-    };
-    if let Some(variable) = variable {
-        let place = arrays.iter().position(|(name, _)| name == variable);
-        return place.ok_or_else(|| {
-            fault!(
-                "there is no array named {variable:?}; the file holds: {}",
-                listed(&with_modes(0))
-            )
-        });
+    if data.values.shape().is_empty() || data.values.shape().contains(&0) {
+        return Err(fault!("the array is empty, or a single number"));
     }
-    match [3, 2, 0].into_iter().map(with_modes).find(|places| !places.is_empty()).as_deref() {
-        Some(&[only]) => Ok(only),
-        Some(several) => Err(fault!(
-            "the file holds several arrays: {}; name one with --variable (variable= in Python)",
-            listed(several)
-        )),
-        None => Err(fault!("the file holds no array of numbers")),
-    }
+    Ok(data)
 }

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 use polyad::NumberType;
 
 use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
-use crate::{Packing, Values};
+use crate::{Packing, Values, limits};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 /// The header of an array of plain numbers is far shorter than this.
@@ -40,8 +40,8 @@ impl Packing {
     }
 }
 
-/// How the numbers are packed, and where they start.
-pub(crate) fn header(bytes: &[u8]) -> Parsed<(Packing, usize)> {
+/// The header, the type of an entry, and where the entries start.
+fn plain_header(bytes: &[u8]) -> Parsed<(NpyHeader, TypeStr, usize)> {
     let not_plain = || fault!("the array holds records or objects; save an array of plain numbers");
     let head = &bytes[..bytes.len().min(MOST_HEADER)];
     let (stated, text) = match *head {
@@ -57,10 +57,21 @@ pub(crate) fn header(bytes: &[u8]) -> Parsed<(Packing, usize)> {
     if text.iter().filter(|byte| b"([{".contains(byte)).count() > 2 {
         return Err(not_plain());
     }
+    // The parser multiplies the lengths without a check.
+    let shape = text.split(|byte| b"()".contains(byte)).nth(1).unwrap_or_default();
+    let lengths = shape.split(|byte| !byte.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    let lengths = lengths.map(|digits| str::from_utf8(digits).ok()?.parse().ok());
+    limits::entries(&lengths.map(|size| size.unwrap_or(usize::MAX)).collect::<Vec<_>>())?;
     let mut rest = head;
     let header = NpyHeader::from_reader(&mut rest)
         .map_err(|error| fault!("the header is not valid: {error}"))?;
     let DType::Plain(stored) = header.dtype() else { return Err(not_plain()) };
+    Ok((header, stored, head.len() - rest.len()))
+}
+
+/// How the numbers are packed, and where they start.
+pub(crate) fn header(bytes: &[u8]) -> Parsed<(Packing, usize)> {
+    let (header, stored, start) = plain_header(bytes)?;
     let kind = if stored.type_char() == TypeChar::Bool { "u" } else { stored.type_char().to_str() };
     let suits = |(letter, known): &&(char, NumberType)| {
         kind.starts_with(*letter) && known.size() as u64 == stored.size_field()
@@ -80,7 +91,7 @@ pub(crate) fn header(bytes: &[u8]) -> Parsed<(Packing, usize)> {
             .collect::<Result<_, _>>()?,
         fortran_order: header.order() == Order::Fortran,
     };
-    Ok((packing, head.len() - rest.len()))
+    Ok((packing, start))
 }
 
 pub(crate) fn read(bytes: Bytes) -> Parsed<Values> {
@@ -88,17 +99,59 @@ pub(crate) fn read(bytes: Bytes) -> Parsed<Values> {
     Values::new(bytes, start, packing)
 }
 
-pub(crate) fn write(out: &mut impl Write, values: &Values) -> io::Result<()> {
-    let packing = values.packing();
-    let shape: String = packing.shape.iter().map(|size| format!("{size}, ")).collect();
-    let order = if packing.fortran_order { "True" } else { "False" };
-    let text = format!(
-        "{{'descr': '{}', 'fortran_order': {order}, 'shape': ({shape}), }}",
-        packing.numpy_type()
-    );
+/// Bytes in a letter of NumPy's text, which is UTF-32.
+const LETTER: usize = 4;
+
+/// Whether a file that starts with `head` holds one text, or a vector of them.
+pub(crate) fn is_text(head: &[u8]) -> bool {
+    plain_header(head).is_ok_and(|(header, stored, _)| {
+        header.shape().len() <= 1
+            && stored.type_char() == TypeChar::UnicodeStr
+            && stored.endianness() == Endianness::Little
+    })
+}
+
+/// The content of a file for which [`is_text`] holds.
+pub(crate) fn read_text(bytes: &[u8]) -> Parsed<Vec<String>> {
+    let (_, stored, start) = plain_header(bytes)?;
+    let width = usize::try_from(stored.size_field())?.max(1).saturating_mul(LETTER);
+    let text = |entry: &[u8]| {
+        let codes = entry.as_chunks().0.iter().map(|&code| u32::from_le_bytes(code));
+        codes.take_while(|&code| code != 0).filter_map(char::from_u32).collect()
+    };
+    Ok(bytes[start..].chunks_exact(width).map(text).collect())
+}
+
+fn write_header(
+    out: &mut impl Write,
+    kind: &str,
+    fortran_order: bool,
+    shape: &[usize],
+) -> io::Result<()> {
+    let shape: String = shape.iter().map(|size| format!("{size}, ")).collect();
+    let order = if fortran_order { "True" } else { "False" };
+    let text = format!("{{'descr': '{kind}', 'fortran_order': {order}, 'shape': ({shape}), }}");
     // The numbers start on a multiple of 64 bytes.
     let length = (text.len() + 11).next_multiple_of(64) - 10;
     out.write_all(&[MAGIC, &[1, 0], &(length as u16).to_le_bytes()].concat())?;
-    writeln!(out, "{text:<0$}", length - 1)?;
+    writeln!(out, "{text:<0$}", length - 1)
+}
+
+pub(crate) fn write(out: &mut impl Write, values: &Values) -> io::Result<()> {
+    let packing = values.packing();
+    write_header(out, &packing.numpy_type(), packing.fortran_order, &packing.shape)?;
     out.write_all(values.bytes())
+}
+
+pub(crate) fn write_text(
+    out: &mut impl Write,
+    texts: &[String],
+    shape: &[usize],
+) -> io::Result<()> {
+    let width = texts.iter().map(|text| text.chars().count()).fold(1, usize::max);
+    write_header(out, &format!("<U{width}"), false, shape)?;
+    texts.iter().try_for_each(|text| {
+        let codes = text.chars().map(u32::from).chain(std::iter::repeat(0)).take(width);
+        out.write_all(&codes.flat_map(u32::to_le_bytes).collect::<Vec<_>>())
+    })
 }

@@ -1,24 +1,26 @@
 //! NumPy's `.npz` format: a zip archive of `.npy` files.
 
+use std::cell::RefCell;
 use std::io::{self, Cursor, Read, Seek, Write};
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::{ReadOptions, npy, pick};
+use super::npy;
+use super::variables::{Fields, Item, Variable};
 use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
-use crate::{Dataset, Values};
+use crate::{Values, limits};
 
-pub(crate) const MAGIC: &[u8] = b"PK";
+pub(crate) const MAGIC: &[u8] = b"PK\x03\x04";
 
-/// An open archive.
-pub(crate) struct Archive<'a>(ZipArchive<Cursor<&'a [u8]>>);
+/// An open archive, and its length in bytes.
+pub(crate) struct Archive<'a>(ZipArchive<Cursor<&'a [u8]>>, usize);
 
 impl<'a> Archive<'a> {
     pub fn open(bytes: &'a [u8]) -> Parsed<Self> {
         ZipArchive::new(Cursor::new(bytes))
-            .map(Self)
+            .map(|archive| Self(archive, bytes.len()))
             .map_err(|error| fault!("the archive is cut short or damaged: {error}"))
     }
 
@@ -28,12 +30,17 @@ impl<'a> Archive<'a> {
 
     /// At most `limit` bytes of a member.
     fn bytes(&mut self, name: &str, limit: u64) -> Parsed<Vec<u8>> {
+        let length = self.1 as u64;
         let member = self
             .0
             .by_name(&format!("{name}.npy"))
             .map_err(|_| fault!("the archive has no readable array {name:?}"))?;
         let mut bytes = Vec::new();
         let size = member.size().min(limit);
+        let possible = member.compressed_size().min(length).saturating_mul(limits::MOST_DEFLATION);
+        if size > possible {
+            return Err(fault!("array {name:?} claims {size} bytes; the archive is damaged"));
+        }
         bytes
             .try_reserve_exact(usize::try_from(size)?)
             .map_err(|_| fault!("array {name:?} claims {size} bytes, more than memory holds"))?;
@@ -47,39 +54,58 @@ impl<'a> Archive<'a> {
         npy::read(Bytes::Owned(self.bytes(name, u64::MAX)?))
     }
 
-    /// The name and shape of each array of numbers.
-    fn arrays(&mut self) -> Vec<(String, Vec<usize>)> {
-        let names: Vec<String> = self
-            .0
+    /// The name of each array.
+    pub fn names(&self) -> Vec<String> {
+        self.0
             .file_names()
             .filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.into()))
-            .collect();
-        let shape = |name: String| {
-            let shape =
-                npy::header(&self.bytes(&name, npy::MOST_HEADER as u64).ok()?).ok()?.0.shape;
-            Some((name, shape))
-        };
-        names.into_iter().filter_map(shape).collect()
+            .collect()
     }
 }
 
-pub(crate) fn read(bytes: &[u8], options: &ReadOptions) -> Parsed<Dataset> {
-    let mut archive = Archive::open(bytes)?;
-    let arrays = archive.arrays();
-    let (name, _) = &arrays[pick(&arrays, options.variable.as_deref())?];
-    Ok(archive.array(name)?.into())
+/// The arrays of an archive. Their numbers are unpacked on demand.
+pub(crate) fn variables<'a>(archive: &'a RefCell<Archive<'_>>) -> Parsed<Fields<'a>> {
+    let names = archive.borrow().names();
+    let item = |name: String| {
+        let head = archive.borrow_mut().bytes(&name, npy::MOST_HEADER as u64)?;
+        let member = name.clone();
+        let item = match npy::header(&head) {
+            Ok((packing, _)) => {
+                Item::numbers(packing.shape, move || archive.borrow_mut().array(&member))
+            }
+            Err(_) if npy::is_text(&head) => {
+                Item::Text(npy::read_text(&archive.borrow_mut().bytes(&name, u64::MAX)?)?)
+            }
+            Err(fault) => Item::Unreadable(fault.0),
+        };
+        Ok((name, item))
+    };
+    names.into_iter().map(item).collect()
 }
 
 pub(crate) fn write<'a>(
     out: impl Write + Seek,
     arrays: impl IntoIterator<Item = (&'a str, &'a Values)>,
 ) -> io::Result<()> {
+    let variable =
+        |(name, values): (&str, &Values)| (name.into(), Variable::Numbers(values.clone()));
+    write_variables(out, &arrays.into_iter().map(variable).collect::<Vec<_>>())
+}
+
+pub(crate) fn write_variables(
+    out: impl Write + Seek,
+    variables: &[(String, Variable)],
+) -> io::Result<()> {
     let mut archive = ZipWriter::new(out);
-    for (name, values) in arrays {
+    for (name, variable) in variables {
+        let large = matches!(variable, Variable::Numbers(values) if values.bytes().len() > 1 << 31);
         let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-        archive
-            .start_file(format!("{name}.npy"), stored.large_file(values.bytes().len() > 1 << 31))?;
-        npy::write(&mut archive, values)?;
+        archive.start_file(format!("{name}.npy"), stored.large_file(large))?;
+        match variable {
+            Variable::Numbers(values) => npy::write(&mut archive, values),
+            Variable::Text(text) => npy::write_text(&mut archive, std::slice::from_ref(text), &[]),
+            Variable::Texts(texts) => npy::write_text(&mut archive, texts, &[texts.len()]),
+        }?;
     }
     archive.finish()?.flush()
 }

@@ -1,0 +1,269 @@
+//! Grids: a matrix with its axes in the first row and column. Cary's variant repeats the first
+//! column before each column of values, and has the other axis at the end of each pair's name.
+
+use std::collections::HashSet;
+
+use super::number::{in_name, is_gap, is_number, positions, series};
+use super::sheet::Row;
+use super::{Table, label, left_out};
+use crate::error::{Parsed, fault};
+use crate::formats::variables::is_monotonic;
+use crate::{Dataset, Layout, Mode, Values, limits};
+
+/// The wavelengths of Cary's pairs may differ by this many nm, which is its accuracy.
+const PAIR_TOLERANCE: f64 = 0.5;
+
+/// The top row of a grid.
+pub(super) struct Header<'a> {
+    row: usize,
+    /// The column of the other axis.
+    index: usize,
+    /// The columns of values, and their names.
+    columns: Vec<usize>,
+    names: Vec<&'a str>,
+    /// For column pairs, the numbers in their names.
+    pairs: Option<Vec<f64>>,
+    /// The number above the other axis, if there is one.
+    corner: Option<f64>,
+}
+
+impl<'a> Header<'a> {
+    /// Row `at` as the header of a plain grid, if it can be one.
+    pub fn of_grid(table: &Table<'a>, at: usize) -> Option<Self> {
+        let (row, below) = (table.rows[at], table.first_numbers(at)?);
+        let mut columns: Vec<usize> = row.filled().collect();
+        let mut names: Vec<&str> = columns.iter().map(|&column| row.cell(column)).collect();
+        let index = below.filled().next()?.min(columns[0]);
+        let mut corner = None;
+        if columns[0] == index {
+            // R, and files parted by spaces, leave out the corner.
+            if below.width() == row.width() + 1
+                && below.filled().next_back() > columns.last().copied()
+                && series(&names).is_some()
+            {
+                columns.iter_mut().for_each(|column| *column += 1);
+            } else {
+                columns.remove(0);
+                corner = table.decimal.number(names.remove(0));
+            }
+        }
+        let forced = table.options.layout == Some(Layout::Grid);
+        let numbered = names.iter().all(|name| is_number(name)) || series(&names).is_some();
+        // One stray cell must not hide a header, or the next row would be taken for it.
+        let mostly = corner.is_none()
+            && 4 * row.numbers() >= 3 * names.len()
+            && is_number(below.cell(index))
+            && !is_number(row.cell(index));
+        let suits = names.len() >= 2
+            && (numbered || mostly || forced)
+            && below.filled().next_back()
+                <= columns
+                    .last()
+                    .map(|last| last + usize::from(row.numbers() > 0 && names.len() > 2));
+        suits.then_some(Self { row: at, index, columns, names, pairs: None, corner })
+    }
+
+    /// Row `at` as the names of column pairs, if it can be that.
+    pub fn of_pairs(table: &Table<'a>, at: usize) -> Option<Self> {
+        let (row, below) = (table.rows[at], table.first_numbers(at)?);
+        let starts: Vec<usize> = row.filled().collect();
+        let first = table.decimal.number(below.cell(starts[0]))?;
+        let repeats = |pair: &[usize]| {
+            let own = table.decimal.number(below.cell(pair[1]));
+            pair[1] >= pair[0] + 2 && own.is_some_and(|own| (own - first).abs() <= PAIR_TOLERANCE)
+        };
+        if starts.len() < 2
+            || !starts.windows(2).all(repeats)
+            || below.cell(starts[0] + 1).is_empty()
+        {
+            return None;
+        }
+        let names: Vec<&str> = starts.iter().map(|&column| row.cell(column)).collect();
+        let pairs = Some(names.iter().map(|name| Some(in_name(name)?.1)).collect::<Option<_>>()?);
+        let columns = starts.iter().map(|start| start + 1).collect();
+        Some(Self { row: at, index: starts[0], columns, names, pairs, corner: None })
+    }
+
+    /// Whether the first column repeats itself, as that of a long table does.
+    pub fn repeats_rows(&self, table: &Table<'_>) -> bool {
+        let mut seen = HashSet::new();
+        !table.rows[self.row + 1..]
+            .iter()
+            .filter(|row| row.has_number())
+            .all(|row| seen.insert(row.cell(self.index)))
+    }
+
+    /// The rows of the grid, and those with numbers that lie above and below them.
+    fn body(&self, table: &Table<'a>) -> Parsed<(Vec<Row<'a>>, Vec<Row<'a>>)> {
+        let below: Vec<Row<'_>> =
+            table.rows[self.row + 1..].iter().copied().filter(|row| !row.is_comment()).collect();
+        let has_values = |row: &Row<'_>| {
+            let numbers =
+                row.filled().filter(|&column| column > self.index && is_number(row.cell(column)));
+            2 * numbers.count() > self.columns.len()
+        };
+        let is_placed = |row: &Row<'_>| is_number(row.cell(self.index));
+        let (placed, named): (Vec<Row<'_>>, Vec<_>) =
+            below.iter().copied().filter(has_values).partition(is_placed);
+        let belongs = |row: &Row<'_>| {
+            if placed.len() >= named.len() {
+                is_placed(row)
+            } else {
+                let holds_values = || {
+                    row.filled()
+                        .skip(1)
+                        .all(|column| is_gap(row.cell(column)) || is_number(row.cell(column)))
+                };
+                !row.is_summary()
+                    && (has_values(row) || (row.filled().count() > 1 && holds_values()))
+            }
+        };
+        let (Some(first), Some(last)) =
+            (below.iter().position(belongs), below.iter().rposition(belongs))
+        else {
+            return Err(fault!(
+                "no row of values follows the header on line {}",
+                table.rows[self.row].line
+            ));
+        };
+        let body = below[first..=last].to_vec();
+        if let Some(row) = body.iter().find(|row| placed.len() >= named.len() && !is_placed(row)) {
+            return Err(fault!(
+                "line {} is inside the grid, but starts with \"{:.40}\" where the axis needs a number",
+                row.line,
+                row.cell(self.index)
+            ));
+        }
+        let outside = below[..first].iter().chain(&below[last + 1..]).copied();
+        Ok((body, outside.filter(has_values).collect()))
+    }
+
+    pub fn read(&self, table: &Table<'a>) -> Parsed<Dataset> {
+        let line = table.rows[self.row].line;
+        let (body, outside) = self.body(table)?;
+        let cells: Vec<&str> = body.iter().map(|row| row.cell(self.index)).collect();
+        let mut modes = vec![mode(table, &cells)?, mode(table, &self.names)?];
+        let forced = table.options.layout == Some(Layout::Grid);
+        if let Some(numbers) = &self.pairs {
+            self.check_pairs(table, &body)?;
+            modes[1] = Mode { axis: Some(numbers.clone()), ..Mode::default() };
+            for (mark, names) in
+                [("_EX_", ["emission", "excitation"]), ("_EM_", ["excitation", "emission"])]
+            {
+                if self.names[0].to_uppercase().contains(mark) {
+                    modes
+                        .iter_mut()
+                        .zip(names)
+                        .for_each(|(mode, name)| mode.name = Some(name.into()));
+                }
+            }
+        } else if !forced {
+            let ordered = modes.iter().all(|mode| mode.axis.as_deref().is_some_and(is_monotonic));
+            if self.corner.is_some_and(|corner| corner != 0.0 || !ordered) {
+                return Err(fault!(
+                    "line {line} holds only numbers, which may be an axis or data; give --layout grid, matrix or long (layout= in Python)"
+                ));
+            }
+            if let Some(odd) = self.names.iter().find(|name| table.decimal.number(name).is_none())
+                && self.names.iter().any(|name| is_number(name))
+            {
+                return Err(fault!(
+                    "the axis on line {line} has \"{odd:.40}\", which is not a number with a decimal {}; correct it, or remove its column",
+                    table.decimal
+                ));
+            }
+        }
+        for (mode, (size, part)) in
+            modes.iter().zip([(body.len(), "first column"), (self.columns.len(), "header")])
+        {
+            let mut seen = HashSet::new();
+            if let Some(twice) =
+                (0..size).map(|slab| mode.slab_name(slab)).find(|name| !seen.insert(name.clone()))
+            {
+                return Err(fault!(
+                    "the {part} of the grid that starts on line {line} has {twice:.40} twice; if this is a long table without a header, give --layout long (layout=\"long\" in Python)"
+                ));
+            }
+        }
+        let unnamed = |row: &Row<'_>| {
+            row.filled()
+                .find(|column| *column != self.index && self.columns.binary_search(column).is_err())
+        };
+        if self.pairs.is_none()
+            && let Some((row, column)) = body.iter().find_map(|row| Some((row, unnamed(row)?)))
+        {
+            return Err(fault!(
+                "line {} has a cell in column {}, where the header on line {line} has none",
+                row.line,
+                column + 1
+            ));
+        }
+        let mut data = Dataset::new(
+            values(table, &body, &self.columns)?,
+            modes,
+            left_out(&outside).into_iter().collect(),
+        );
+        data.sort(0..2);
+        Ok(data)
+    }
+
+    fn check_pairs(&self, table: &Table<'_>, body: &[Row<'_>]) -> Parsed<()> {
+        for row in body {
+            let first = row.value(self.index, table.decimal)?;
+            for &column in self.columns.iter().take_while(|&&column| column <= row.width()) {
+                if (row.value(column - 1, table.decimal)? - first).abs() > PAIR_TOLERANCE {
+                    return Err(fault!(
+                        "on line {}, the column pairs have different wavelengths; export scans of one range",
+                        row.line
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn mode(table: &Table<'_>, cells: &[&str]) -> Parsed<Mode> {
+    Ok(match positions(cells, table.decimal) {
+        Some(axis) => Mode { axis: Some(axis), ..Mode::default() },
+        None => Mode {
+            labels: Some(cells.iter().map(|cell| label(cell)).collect::<Parsed<_>>()?),
+            ..Mode::default()
+        },
+    })
+}
+
+/// A matrix without axes, from row `first` on.
+pub(super) fn bare(table: &Table<'_>, first: usize) -> Parsed<Dataset> {
+    let body: Vec<Row<'_>> =
+        table.rows[first..].iter().copied().filter(|row| !row.is_comment()).collect();
+    let start = body.iter().filter_map(|row| row.filled().next()).min().unwrap_or(0);
+    let end = body.iter().filter_map(|row| row.filled().next_back()).max().unwrap_or(0);
+    Ok(values(table, &body, &(start..=end).collect::<Vec<_>>())?.into())
+}
+
+fn values(table: &Table<'_>, body: &[Row<'_>], columns: &[usize]) -> Parsed<Values> {
+    // Some programs leave out the empty cells that end a row. A lone short row is damage, though,
+    // and between spaces there is no telling which cells are missing.
+    let is_short = |row: &&Row<'_>| columns.last().is_some_and(|&last| row.width() <= last);
+    let short: Vec<_> = body.iter().filter(is_short).collect();
+    if let (Some(separator), Some(row)) = (table.sheet.separator, short.last()) {
+        let ends_file =
+            table.sheet.unfinished && table.rows.last().is_some_and(|last| last.line == row.line);
+        if short.len() == 1 || separator == b' ' || ends_file {
+            return Err(fault!(
+                "line {} has fewer cells than the grid has columns; the file is cut short or damaged",
+                row.line
+            ));
+        }
+    }
+    let shape = [body.len(), columns.len()];
+    let mut values =
+        Vec::with_capacity(limits::expanded(&shape, body.iter().map(|row| row.width()).sum())?);
+    for row in body {
+        for &column in columns {
+            values.push(row.value(column, table.decimal)?);
+        }
+    }
+    Ok(Values::from_reals(values, &shape))
+}
