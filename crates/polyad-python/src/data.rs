@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use numpy::PyReadonlyArray1;
+use numpy::{PyArrayMethods, PyReadonlyArray1};
 use polyad_io::fluorescence::{self, Absorbance, Cleaning};
 use polyad_io::{Dataset, Mode, ModelFile, Packing, ReadOptions, Values};
 use pyo3::prelude::*;
