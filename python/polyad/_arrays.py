@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,15 @@ def observed(x: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array | No
     return values, weights
 
 
+def in_one_field(arrays: Iterable[ArrayLike], name: str) -> list[Array]:
+    """All the arrays as `float64`, or all as `complex128`."""
+    found = [numbers(array, name) for array in arrays]
+    field = complex if any(array.dtype.kind == "c" for array in found) else float
+    return [array.astype(field, copy=False) for array in found]
+
+
 def factor_list(model: Any, name: str) -> list[Array]:
-    """Complex factors from a list of matrices or a (weights, factors) pair, weights included."""
+    """Factors of one type from a list of matrices or a (weights, factors) pair, weights included."""
     try:
         parts = list(model)
     except TypeError:
@@ -54,11 +62,11 @@ def factor_list(model: Any, name: str) -> list[Array]:
     weights = None
     if len(parts) == 2 and (parts[0] is None or np.ndim(parts[0]) == 1):
         weights, parts = parts
-    factors = [numbers(factor, name).astype(complex) for factor in parts]
+    factors = in_one_field(parts, name)
     if not factors or any(factor.ndim != 2 for factor in factors):
         raise ValueError(f"{name} must have one matrix for each mode")
     if weights is not None:
         if len(weights) != factors[0].shape[1]:
             raise ValueError(f"{name} must have one weight for each column")
-        factors[0] *= weights
+        factors = in_one_field([factors[0] * weights, *factors[1:]], name)
     return factors

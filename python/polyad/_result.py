@@ -8,9 +8,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arrays import Array
+from polyad._arrays import Array, observed
+from polyad._modes import context_of
+from polyad._rank import RankSelection
 
 Path = str | os.PathLike[str]
 
@@ -27,6 +30,7 @@ class Noise:
     law: str
     scale: float
     degrees_of_freedom: float | None
+    alpha: float | None
     isotropic: bool
     effective_scale: float
     _text: str = field(repr=False)
@@ -40,6 +44,39 @@ class Outliers(NamedTuple):
 
     indices: Array
     residuals: Array
+
+
+class StandardErrors(NamedTuple):
+    """Arrays in the shapes of a fit's weights and factors."""
+
+    weights: Array
+    factors: list[Array]
+
+
+class Scan(NamedTuple):
+    """A fibre of the data, as an index into it, and its size over what the model suggests."""
+
+    where: tuple[int | slice, ...]
+    gain: float
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """The share of the sum of squares explained; by mode, leverage and outlying slabs; scans."""
+
+    explained: float
+    leverage: list[Array]
+    outlying_slabs: list[list[int]]
+    faulty_scans: list[Scan]
+    padded_scans: list[Scan]
+    warnings: list[str]
+
+
+def _scans(found: list[dict[str, Any]]) -> list[Scan]:
+    return [
+        Scan(tuple(slice(None) if at is None else at for at in scan["index"]), scan["gain"])
+        for scan in found
+    ]
 
 
 class Fit(tuple[Array, list[Array]]):
@@ -57,6 +94,9 @@ class Fit(tuple[Array, list[Array]]):
 
     def __repr__(self) -> str:
         return "\n".join([str(self._fitted), *(f"  warning: {text}" for text in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        return _core.fragment(self._fitted)
 
     @cached_property
     def _summary(self) -> dict[str, Any]:
@@ -79,6 +119,21 @@ class Fit(tuple[Array, list[Array]]):
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(factor) for factor in self.factors)
+
+    @property
+    def names(self) -> list[str | None]:
+        """The name of each mode, where the data had one."""
+        return [mode["name"] for mode in self._fitted.modes()]
+
+    @property
+    def axes(self) -> list[Array | None]:
+        """The positions of each mode's slabs, where the data had them."""
+        return [mode["axis"] and np.array(mode["axis"]) for mode in self._fitted.modes()]
+
+    @property
+    def labels(self) -> list[list[str] | None]:
+        """The names of each mode's slabs, where the data had them."""
+        return [mode["labels"] for mode in self._fitted.modes()]
 
     @property
     def converged(self) -> bool:
@@ -130,8 +185,61 @@ class Fit(tuple[Array, list[Array]]):
         residuals = np.array([complex(*entry["residual"]) for entry in found], complex)
         return Outliers(indices, residuals if np.iscomplexobj(self.factors[0]) else residuals.real)
 
+    def to_xarray(self) -> Any:
+        """An `xarray.Dataset` of `weights`, `factor_0`, `factor_1`, …, on the data's labels."""
+        import xarray
+
+        variables: dict[str, Any] = {"weights": ("component", self.weights)}
+        coordinates = {}
+        for number, mode in enumerate(self._fitted.modes()):
+            name = mode["name"] or f"mode_{number}"
+            variables[f"factor_{number}"] = ((name, "component"), self.factors[number])
+            if mode["labels"] or mode["axis"]:
+                coordinates[name] = mode["labels"] or mode["axis"]
+        return xarray.Dataset(variables, coordinates)
+
+    def outlying_slabs(self, mode: int = 0) -> list[int]:
+        """The slabs of `mode`, such as samples, that are unlike the others; from 0."""
+        return _core.outlying_slabs(self._fitted, mode)
+
+    def diagnose(self, data: ArrayLike | None = None) -> Diagnostics:
+        """What looks wrong. With the fit's `data`, single scans are checked too."""
+        found = _core.diagnose(self._fitted, None if data is None else observed(data, None), context_of(data))
+        return Diagnostics(
+            found["explained"],
+            [np.array(leverage) for leverage in found["leverage"]],
+            found["outlying_slabs"],
+            _scans(found["faulty_scans"]),
+            _scans(found["padded_scans"]),
+            [warning["message"] for warning in found["warnings"]],
+        )
+
+    def project(self, new_x: ArrayLike, mode: int = 0, *, weights: ArrayLike | None = None) -> Array:
+        """The scores of new samples along `mode`, on the scale of `factors[mode] * weights`."""
+        return _core.project(self._fitted, observed(new_x, weights), context_of(new_x), mode)
+
+    def report(
+        self,
+        path: Path,
+        data: ArrayLike | None = None,
+        *,
+        slab: int | None = None,
+        selection: RankSelection | None = None,
+    ) -> None:
+        """Write one offline HTML page.
+
+        With the fit's `data` it shows residuals, and one `slab` of the first mode (by default the
+        worst fitted). With a `selection` from `select_rank` it shows the evidence for the rank.
+        """
+        evidence = None if selection is None else selection._found
+        _core.report(self._fitted, path, None if data is None else observed(data, None), context_of(data), slab, evidence)
+
+    def standard_errors(self) -> StandardErrors:
+        """Large-sample standard errors of the weights and of every loading."""
+        return StandardErrors(*self._fitted.standard_errors())
+
     def save(self, path: Path) -> None:
-        """Write the model file, a plain `.npz` that `polyad.load` opens."""
+        """Write a `.npz` that `polyad.load` opens, a `.mat` file, or a folder of CSV files."""
         self._fitted.save(path)
 
 

@@ -5,6 +5,9 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod job;
+mod outputs;
+mod problem;
 mod progress;
 mod settings;
 

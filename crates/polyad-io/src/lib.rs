@@ -13,6 +13,7 @@
 //! ```
 
 pub mod audio;
+mod context;
 mod convert;
 pub mod csv;
 mod dataset;
@@ -27,6 +28,7 @@ pub mod output;
 pub mod sigmf;
 pub mod tracker_file;
 
+pub use context::Context;
 pub use dataset::{Dataset, Mode, Packing, Values};
 pub use error::{Error, Result};
 pub use formats::{Decimal, Layout, ReadOptions, Unlisted, files_read, read, read_bytes};

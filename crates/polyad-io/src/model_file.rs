@@ -178,7 +178,7 @@ impl ModelFile {
         };
         let shape = fit.shape();
         if !modes.iter().zip(&shape).all(|(mode, &size)| mode.suits(size))
-            || !fit.summary().suits(&shape, fit.weights().len())
+            || !fit.summary().suits(&shape)
         {
             return Err(fault!("the model's meta does not match its factors"));
         }

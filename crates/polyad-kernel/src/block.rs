@@ -150,6 +150,24 @@ impl<'a> Block<'a> {
         self.number_type
     }
 
+    /// The slab at `index` of `mode`, which then has length one.
+    pub fn slab(&self, mode: usize, index: usize) -> Self {
+        assert!(index < self.shape[mode]);
+        let mut slab = Self {
+            first: self.first.wrapping_offset(index as isize * self.strides[mode]),
+            ..self.clone()
+        };
+        slab.shape[mode] = 1;
+        slab
+    }
+
+    /// The same values with a further mode of length one at `mode`.
+    pub fn with_mode(mut self, mode: usize) -> Self {
+        self.shape.insert(mode, 1);
+        self.strides.insert(mode, 0);
+        self
+    }
+
     /// A copy in C order. `T` must be complex if and only if the block is.
     pub fn to_vec<T: Field>(&self) -> Vec<T> {
         assert_eq!(T::COMPLEX, self.number_type.is_complex());
@@ -350,8 +368,8 @@ impl<'a> Chunk<'a> {
         &self.values
     }
 
-    /// Whether the entries have weights.
-    pub fn is_weighted(&self) -> bool {
-        self.weights.is_some()
+    /// Their weights, if they have any.
+    pub fn weights(&self) -> Option<&Block<'a>> {
+        self.weights.as_ref()
     }
 }

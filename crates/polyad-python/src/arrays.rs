@@ -57,11 +57,11 @@ borrowed!(
     U64(u64) = b'u'
 );
 
-pub(crate) fn tensor<'a>(
-    values: &'a Borrowed<'_>,
-    weights: Option<&'a Borrowed<'_>>,
-) -> Outcome<Tensor<'a>> {
-    Ok(Tensor::new(values.block(), weights.map(Borrowed::block))?)
+/// Values, and perhaps their weights.
+pub(crate) type Observed<'py> = (Borrowed<'py>, Option<Borrowed<'py>>);
+
+pub(crate) fn tensor<'a>((values, weights): &'a Observed<'_>) -> Outcome<Tensor<'a>> {
+    Ok(Tensor::new(values.block(), weights.as_ref().map(Borrowed::block))?)
 }
 
 /// Hands an array to NumPy.

@@ -1,17 +1,21 @@
 //! Fitting, and the result as Python holds it.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use polyad::with_fit;
+use polyad::{AnyFit, Observer, Progress, with_fit};
 use polyad_io::ModelFile;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use pythonize::pythonize;
+use pythonize::{depythonize, pythonize};
 
-use crate::arrays::{Borrowed, tensor, to_numpy};
-use crate::errors::Outcome;
-use crate::observer::Watcher;
+use crate::arrays::{Observed, tensor, to_numpy};
+use crate::errors::{Outcome, Raised};
+use crate::observer::{Watcher, interruptible};
 use crate::options::options;
+use crate::remote::{Data, Given};
 
 /// A fit and the description of its modes.
 #[pyclass(frozen, module = "polyad._core")]
@@ -25,12 +29,36 @@ impl Fitted {
         (to_numpy(py, self.0.fit.weights().clone()), factors)
     }
 
-    fn to_tensor<'py>(&self, py: Python<'py>) -> Bound<'py, PyAny> {
-        with_fit!(&self.0.fit, fit => to_numpy(py, py.detach(|| fit.model.to_tensor())))
+    fn to_tensor<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyAny>> {
+        let size = if matches!(self.0.fit, AnyFit::Real(_)) { 8.0 } else { 16.0 };
+        polyad::memory::check(
+            "the full tensor",
+            self.0.fit.shape().iter().fold(size, |bytes, &length| bytes * length as f64),
+        )?;
+        Ok(with_fit!(&self.0.fit, fit => to_numpy(py, py.detach(|| fit.model.to_tensor()))))
     }
 
     fn summary<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyAny>> {
         Ok(pythonize(py, self.0.fit.summary())?)
+    }
+
+    fn standard_errors<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> Outcome<(Bound<'py, PyAny>, Vec<Bound<'py, PyAny>>)> {
+        let errors = py.detach(|| with_fit!(&self.0.fit, fit => fit.standard_errors()))?;
+        Ok((
+            to_numpy(py, errors.weights),
+            errors.factors.into_iter().map(|errors| to_numpy(py, errors)).collect(),
+        ))
+    }
+
+    fn in_context(&self, context: &Bound<'_, PyAny>) -> Outcome<Self> {
+        Ok(Self(ModelFile::in_context(self.0.fit.clone(), depythonize(context)?)?))
+    }
+
+    fn modes<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyAny>> {
+        Ok(pythonize(py, &self.0.modes)?)
     }
 
     fn describe_noise(&self) -> String {
@@ -50,19 +78,74 @@ impl Fitted {
     }
 }
 
-/// The fit, and the exception that ended it early, if any.
+/// Runs `work` without the GIL, under a [`Watcher`]. Returns the exception that ended it early too.
+pub(crate) fn watched<R: Send>(
+    py: Python<'_>,
+    data: &Given<'_>,
+    progress: Option<Bound<'_, PyAny>>,
+    work: impl FnOnce(&Data<'_>, &mut dyn Observer) -> polyad::Result<R> + Send,
+) -> Outcome<(R, Option<PyErr>)> {
+    let mut watcher = Watcher::new(progress)?;
+    let result = data.with(|data| {
+        py.detach(|| {
+            work(data, &mut |progress: &Progress| {
+                if data.is_interrupted() {
+                    ControlFlow::Break(())
+                } else {
+                    watcher.observe(progress)
+                }
+            })
+        })
+    });
+    match (result, watcher.raised) {
+        (Ok((result, own)), raised) => Ok((result, raised.or(own))),
+        (Err(error), raised) => Err(raised.map_or(error, Into::into)),
+    }
+}
+
 #[pyfunction]
-pub(crate) fn fit<'py>(
-    py: Python<'py>,
-    values: Borrowed<'py>,
-    weights: Option<Borrowed<'py>>,
-    settings: &Bound<'py, PyDict>,
-    progress: Option<Bound<'py, PyAny>>,
+pub(crate) fn fit(
+    py: Python<'_>,
+    data: Given<'_>,
+    settings: &Bound<'_, PyDict>,
+    progress: Option<Bound<'_, PyAny>>,
 ) -> Outcome<(Fitted, Option<PyErr>)> {
-    let (options, tensor, mut watcher) =
-        (options(settings)?, tensor(&values, weights.as_ref())?, Watcher::new(progress)?);
-    let fit = py.detach(|| options.fit_any(&tensor, &mut watcher))?;
-    Ok((Fitted(ModelFile::new(fit, Vec::new())), watcher.raised))
+    let options = options(settings)?;
+    let (fit, raised) =
+        watched(py, &data, progress, |data, observer| options.fit_any(data, observer))?;
+    Ok((Fitted(ModelFile::new(fit, Vec::new())), raised))
+}
+
+/// Each item is data or an exception, and so is each result.
+#[pyfunction]
+pub(crate) fn fit_many<'py>(
+    py: Python<'py>,
+    items: Vec<Bound<'py, PyAny>>,
+    settings: &Bound<'py, PyDict>,
+) -> Outcome<(Vec<Bound<'py, PyAny>>, Option<PyErr>)> {
+    let options = options(settings)?;
+    let borrow = |item: &Bound<'py, PyAny>| {
+        if item.is_instance_of::<PyException>() {
+            Err(PyErr::from_value(item.clone()))
+        } else {
+            item.extract::<Observed<'py>>()
+        }
+    };
+    let borrowed: Vec<_> = items.iter().map(borrow).collect();
+    let tensors: Vec<_> = borrowed
+        .iter()
+        .map(|data| Ok(tensor(data.as_ref().map_err(|error| error.clone_ref(py))?)?))
+        .collect::<Vec<PyResult<_>>>();
+    let valid: Vec<_> = tensors.iter().flatten().cloned().collect();
+    let (fits, raised) = interruptible(py, |stop| options.fit_many(&valid, Some(stop)));
+    let mut fits = fits.into_iter();
+    let result = |tensor: PyResult<_>| match tensor
+        .and_then(|_| Ok(fits.next().expect("each tensor has a result").map_err(Raised::from)?))
+    {
+        Ok(fit) => Fitted(ModelFile::new(fit, Vec::new())).into_bound_py_any(py),
+        Err(error) => error.into_bound_py_any(py),
+    };
+    Ok((tensors.into_iter().map(result).collect::<PyResult<_>>()?, raised))
 }
 
 #[pyfunction]

@@ -1,13 +1,18 @@
 //! The extension module `polyad._core`. It converts arguments and results, and nothing else.
 
+mod analysis;
 mod arrays;
 mod data;
 mod errors;
 mod fit;
+mod noise;
 mod observer;
 mod options;
+mod remote;
 mod signals;
 mod speech;
+mod study;
+mod theory;
 
 use pyo3::prelude::*;
 
@@ -20,11 +25,24 @@ fn main(py: Python<'_>, words: Vec<std::ffi::OsString>) -> u8 {
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use super::fit::{Fitted, fit, from_bytes, load};
+    use super::analysis::{diagnose, fragment, outlying_slabs, project, report, select_rank};
+    #[pymodule_export]
+    use super::fit::{Fitted, fit, fit_many, from_bytes, load};
     #[pymodule_export]
     use super::main;
     #[pymodule_export]
+    use super::noise::{NoiseLaw, scale_of_dispersion};
+    #[pymodule_export]
     use super::observer::Progress;
+    #[pymodule_export]
+    use super::remote::{answer, combine};
+    #[pymodule_export]
+    use super::study::{Findings, simulate, study};
+    #[pymodule_export]
+    use super::theory::{
+        crb, generic_uniqueness, k_rank, khatri_rao, khatri_rao_k_rank, match_models, model,
+        unfold, uniqueness,
+    };
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 

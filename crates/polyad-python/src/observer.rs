@@ -1,6 +1,9 @@
 //! Progress callbacks and Ctrl-C, while a fit runs without the GIL.
 
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use polyad::Observer;
 use polyad_cli::Bar;
@@ -29,6 +32,29 @@ impl Progress {
             "Progress(stage='{stage}', iteration={iteration}, error={error}, seconds={seconds})"
         )
     }
+}
+
+/// Runs `work` on another thread, while this one looks for Ctrl-C and then sets the flag.
+/// Returns the result, and that exception.
+pub(crate) fn interruptible<R: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&AtomicBool) -> R + Send,
+) -> (R, Option<PyErr>) {
+    let (stop, mut raised) = (AtomicBool::new(false), None);
+    let result = py.detach(|| {
+        let (working, finished) = mpsc::channel::<()>();
+        std::thread::scope(|scope| {
+            let worker = scope.spawn(|| (work(&stop), drop(working)).0);
+            while finished.recv_timeout(Duration::from_secs_f64(SIGNAL_INTERVAL))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                raised = raised.take().or_else(|| Python::attach(|py| py.check_signals().err()));
+                stop.store(raised.is_some(), Ordering::Relaxed);
+            }
+            worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    });
+    (result, raised)
 }
 
 /// Ends a fit when Python raises, and keeps the exception.

@@ -1,11 +1,12 @@
 //! The keyword arguments of a fit.
 
 use numpy::PyReadonlyArray2;
-use polyad::{Options, c64};
+use polyad::{Constraint, Options, c64};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::errors::{Outcome, invalid};
+use crate::noise::NoiseLaw;
 
 /// A count or a seed. Python's own error for a negative one would not name it.
 pub(crate) fn whole<'py, T: FromPyObjectOwned<'py>>(
@@ -30,6 +31,27 @@ pub(crate) fn options(settings: &Bound<'_, PyDict>) -> Outcome<Options> {
         match name.extract::<&str>()? {
             name @ "rank" => options.rank = whole(name, &value)?,
             "loss" => options.loss = value.to_string().parse()?,
+            "law" => {
+                let (law, keep_scale): (PyRef<'_, NoiseLaw>, bool) = value.extract()?;
+                options = options.law(&law.0, keep_scale)?;
+            }
+            name @ "change_tol" => options.change_tol = Some(number(name, &value)?),
+            "nonneg" => {
+                options.nonneg = value.extract().map_err(|_| {
+                    invalid("nonneg must be True or False; name single modes in constraints")
+                })?
+            }
+            "constraints" => {
+                for (mode, constraint) in
+                    value.extract::<Vec<(Bound<'_, PyAny>, Bound<'_, PyAny>)>>()?
+                {
+                    let constraint = match constraint.extract::<PyReadonlyArray2<'_, c64>>() {
+                        Ok(columns) => Constraint::Fixed(columns.as_array().to_owned()),
+                        Err(_) => constraint.to_string().parse()?,
+                    };
+                    options.constraints.push((whole("a constraint's mode", &mode)?, constraint));
+                }
+            }
             "solver" => options.solver = value.to_string().parse()?,
             "init" => options.init = Some(value.to_string().parse()?),
             "start" => {

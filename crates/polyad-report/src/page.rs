@@ -14,7 +14,7 @@ p,li{max-width:52rem}h1,p,li,figcaption{overflow-wrap:anywhere}\
 .wide{grid-template-columns:1fr}figure{margin:0;break-inside:avoid}figcaption{font-weight:600;font-size:.95rem}\
 svg{width:100%;height:auto;font-size:12px}svg text{fill:#39434f}image{image-rendering:pixelated}\
 .legend{font-size:.85rem}.legend span{margin-right:.9rem;display:inline-block}\
-.legend i{display:inline-block;width:1.1rem;margin-right:.3rem;vertical-align:middle;border-top:3px solid}\
+.legend i{display:inline-block;margin-right:.3rem;vertical-align:middle}\
 .scroll{overflow-x:auto}table{border-collapse:collapse;font-size:.88rem;font-variant-numeric:tabular-nums}\
 th,td{padding:.15rem .7rem;border-bottom:1px solid #e6e9ee;text-align:left}.number{text-align:right}\
 .warning{background:#fff6e0;border-left:4px solid #e69f00;padding:.4rem .8rem}";

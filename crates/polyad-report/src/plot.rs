@@ -199,8 +199,8 @@ pub(crate) fn plot(figure: &Figure) -> Markup {
         .filter(|(_, series)| !series.name.is_empty() && !series.points.is_empty());
     let legend = html! {
         @for (at, series) in named.take(MOST_NAMES) {
-            @let dashes = if series.style == Style::Reference { ";border-top-style:dotted" } else { "" };
-            span { i style={ "color:" (colour(at)) (dashes) } {} (series.name) }
+            @let mark = match series.style { Style::Line => "━ ", Style::Reference => "╍ ", Style::Points => "● " };
+            span { b style={ "color:" (colour(at)) } { (mark) } (series.name) " " }
         }
     };
     framed(figure, &x, &y, content, legend)

@@ -1,9 +1,9 @@
 //! What the caller of a study decides: its seed, size and threads, and when to give up.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use polyad::random::{Generator, generator};
-use polyad::{Error, Result, Threads, require};
+use polyad::{Result, require};
 
 /// The most trials of one setting.
 const MOST_TRIALS: usize = 10_000_000;
@@ -34,12 +34,7 @@ impl Control<'_> {
             (1..=MOST_TRIALS).contains(&count),
             "trials is {count}; it must be from 1 to {MOST_TRIALS}"
         );
-        let run = |number: usize| {
-            if self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-                return Err(Error::Source("the study was interrupted".into()));
-            }
-            trial(&mut generator(self.seed.unwrap_or(0), 1 + number as u64))
-        };
-        Threads::at_most(self.threads).map(count, run).into_iter().collect()
+        let run = |number: usize| trial(&mut generator(self.seed.unwrap_or(0), 1 + number as u64));
+        polyad::batch(count, self.threads, self.stop, run).into_iter().collect()
     }
 }

@@ -5,9 +5,6 @@ use polyad::noise::Law;
 use polyad::random::{self, Generator};
 use polyad::{Field, Model, Options, Result, require};
 
-/// The most entries of a simulated tensor: 8 GB of real numbers.
-const MOST_ENTRIES: f64 = 1e9;
-
 /// A model and noisy data from it.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
@@ -20,16 +17,11 @@ pub struct Simulation<T> {
 pub fn check_size(shape: &[usize], rank: usize) -> Result<()> {
     polyad::source::check_shape(shape)?;
     Options::new(rank).check(shape, false)?;
-    let size = shape
-        .iter()
-        .map(|&size| size as f64)
-        .product::<f64>()
-        .max(shape.iter().map(|&size| size as f64).sum::<f64>() * rank as f64);
-    require!(
-        size <= MOST_ENTRIES,
-        "shape {shape:?} at rank {rank} needs {size:e} numbers; the limit is {MOST_ENTRIES:e}"
-    );
-    Ok(())
+    let lengths = shape.iter().map(|&size| size as f64);
+    polyad::memory::check(
+        "this simulation",
+        32.0 * (lengths.clone().product::<f64>() + lengths.sum::<f64>() * rank as f64),
+    )
 }
 
 /// A model whose loadings have standard normal parts, with columns that correlate by `congruence`.

@@ -4,9 +4,6 @@ pub use polyad_kernel::{Linalg, Matrix, Op, Rows, mix, simd, unravel};
 
 use crate::{Field, Result, require};
 
-/// The most entries of a Khatri-Rao product that a user may ask for: 16 GB of real numbers.
-const MOST_ENTRIES: f64 = 2e9;
-
 /// Refuses matrices that have no Khatri-Rao product, or too large a one.
 pub fn check_khatri_rao<T: Field>(factors: &[Matrix<T>]) -> Result<()> {
     let shapes: Vec<_> = factors.iter().map(|factor| (factor.rows(), factor.columns())).collect();
@@ -14,11 +11,7 @@ pub fn check_khatri_rao<T: Field>(factors: &[Matrix<T>]) -> Result<()> {
     require!(alike, "the matrices have shapes {shapes:?}; they need the same number of columns");
     let entries = shapes.iter().map(|shape| shape.0.max(1) as f64).product::<f64>()
         * shapes[0].1.max(1) as f64;
-    require!(
-        entries <= MOST_ENTRIES,
-        "the product would have {entries:e} entries; the limit is {MOST_ENTRIES:e}"
-    );
-    Ok(())
+    crate::memory::check("this Khatri-Rao product", 2.0 * entries * size_of::<T>() as f64)
 }
 
 /// The Khatri-Rao (column-wise Kronecker) product. The last factor's row index runs fastest.
@@ -138,4 +131,16 @@ pub fn free_parameters(shape: &[usize], rank: usize, complex: bool) -> usize {
         _ => rank * (long.iter().sum::<usize>() + 1 - long.len()),
     };
     count * if complex { 2 } else { 1 }
+}
+
+/// Singular values below this share of the largest are left out of a pseudo-inverse.
+const CUTOFF: f64 = 1e-10;
+
+/// The adjoint of the pseudo-inverse.
+pub(crate) fn dual<T: Field>(factor: &Matrix<T>) -> Matrix<T> {
+    let Some((mut left, values, right)) = T::svd(factor) else { return factor.clone() };
+    let inverse =
+        |&value: &f64| T::real(if value > CUTOFF * values[0] { 1.0 / value } else { 0.0 });
+    left.scale_columns(&values.iter().map(inverse).collect::<Vec<_>>());
+    left.product(Op::Plain, &right, Op::Adjoint)
 }

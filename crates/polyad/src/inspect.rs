@@ -2,11 +2,10 @@
 
 use polyad_kernel::{Field, Matrix};
 
-use crate::algebra::{gram_product, grams};
+use crate::diagnose::diverging;
 use crate::model::rotate_to_svd;
 use crate::noise::{Noise, Residuals};
 use crate::plan::{Candidate, Planner};
-use crate::problem::Problem;
 use crate::source::{Emit, Pass, Reduction};
 use crate::{
     Fit, Loss, Model, Outlier, Result, StopReason, Summary, Warning, WarningKind, require, text,
@@ -16,15 +15,16 @@ use crate::{
 pub(crate) const MOST_OUTLIERS: usize = 1000;
 /// An outlier is this many times the 90th percentile of |r|: five Gaussian standard deviations.
 const OUTLIER_SIZE: f64 = 3.0;
-/// Two components diverge if their congruence is below this and neither is negligible.
-const CANCELLING: f64 = -0.85;
 
 pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -> Result<Fit<T>> {
     let Candidate { mut run, verdict } = best;
     let (problem, unit) = (&planner.problem, planner.problem.residual_unit());
     // The data says nothing about the loadings of a slab that has none.
-    for (factor, slabs) in run.factors.iter_mut().zip(&problem.coverage) {
-        factor.scale_rows(&slabs.iter().map(|&weight| f64::from(weight > 0.0)).collect::<Vec<_>>());
+    for (mode, slabs) in
+        problem.coverage.iter().enumerate().filter(|(mode, _)| !problem.rules.determine(*mode))
+    {
+        run.factors[mode]
+            .scale_rows(&slabs.iter().map(|&weight| f64::from(weight > 0.0)).collect::<Vec<_>>());
     }
 
     let residuals = Residuals::new(problem, &run.factors);
@@ -72,6 +72,12 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
     let summary = Summary {
         loss: planner.options.loss,
         solver: planner.solver,
+        constraints: planner
+            .options
+            .listed_constraints(ones.len())
+            .iter()
+            .map(|(mode, constraint)| (*mode, constraint.name().into()))
+            .collect(),
         converged: stop_reason == StopReason::Converged,
         stop_reason,
         iterations: run.history.len(),
@@ -92,19 +98,27 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
         history: run.history,
         warnings: Vec::new(),
     };
-    rotate_to_svd(&mut run.factors);
-    let mut fit =
-        Fit { model: Model::canonical(run.factors, 1.0 / problem.reading.scale), summary };
+    if problem.rules.is_empty() {
+        rotate_to_svd(&mut run.factors);
+    }
+    let mut fit = Fit {
+        model: Model::conventional(
+            run.factors,
+            1.0 / problem.reading.scale,
+            &problem.rules.convention(),
+        ),
+        summary,
+    };
     require!(
         fit.model.weights.iter().all(|weight| weight.is_finite()),
         "the model's weights are too large for 64-bit numbers; divide the data by a large constant"
     );
-    fit.summary.warnings = warnings(problem, &fit);
+    fit.summary.warnings = warnings(planner, &fit);
     Ok(fit)
 }
 
-fn warnings<T: Field>(problem: &Problem<'_, T>, fit: &Fit<T>) -> Vec<Warning> {
-    let mut warnings = Vec::new();
+fn warnings<T: Field>(planner: &Planner<'_, T>, fit: &Fit<T>) -> Vec<Warning> {
+    let (problem, mut warnings) = (&planner.problem, Vec::new());
     let mut warn = |kind, message| warnings.push(Warning { kind, message });
     let cause = match fit.summary.stop_reason {
         StopReason::Converged => None,
@@ -129,10 +143,22 @@ fn warnings<T: Field>(problem: &Problem<'_, T>, fit: &Fit<T>) -> Vec<Warning> {
         problem.coverage.iter().enumerate().filter(|(_, slabs)| slabs.contains(&0.0))
     {
         let empty = text::list((0..slabs.len()).filter(|&slab| slabs[slab] == 0.0));
+        let fate = if problem.rules.determine(mode) {
+            "follow from the constraints"
+        } else {
+            "are set to 0"
+        };
         warn(
             WarningKind::EmptySlabs,
+            format!("mode {mode} has no data in slabs {empty} (from 0); their loadings {fate}"),
+        );
+    }
+    for slabs in planner.corrupt.chunk_by(|a, b| a.0 == b.0) {
+        let (mode, slabs) = (slabs[0].0, text::list(slabs.iter().map(|slab| slab.1)));
+        warn(
+            WarningKind::OutlyingSlabs,
             format!(
-                "mode {mode} has no data in slabs {empty} (from 0); their loadings are set to 0"
+                "slabs {slabs} of mode {mode} (from 0) look wholly corrupt, so they were given little weight"
             ),
         );
     }
@@ -145,20 +171,4 @@ fn warnings<T: Field>(problem: &Problem<'_, T>, fit: &Fit<T>) -> Vec<Warning> {
         warn(WarningKind::Underdetermined, message);
     }
     warnings
-}
-
-/// The components that are large and point against another large one.
-fn diverging<T: Field>(model: &Model<T>) -> Vec<usize> {
-    let congruence = gram_product(&grams(&model.matrices()), &[]);
-    let sizes: Vec<f64> = model.weights.iter().map(|weight| weight / model.weights[0]).collect();
-    let pairs = |f: usize| (0..sizes.len()).map(move |g| (f, g));
-    let whole: f64 = (0..sizes.len())
-        .flat_map(pairs)
-        .map(|(f, g)| sizes[f] * sizes[g] * congruence[(f, g)].re())
-        .sum();
-    let cancels = |(f, g): (usize, usize)| {
-        let (small, large) = (sizes[f].min(sizes[g]), sizes[f].max(sizes[g]));
-        congruence[(f, g)].re() < CANCELLING && small > 0.4 * large && small * small > 1e-3 * whole
-    };
-    (0..sizes.len()).filter(|&f| pairs(f).any(cancels)).collect()
 }

@@ -21,11 +21,15 @@
 //! ```
 
 pub mod algebra;
+mod batch;
 mod bound;
+mod constraint;
+mod diagnose;
 mod error;
 mod inspect;
 mod kruskal_rank;
 mod matching;
+pub mod memory;
 mod model;
 mod monitor;
 pub mod noise;
@@ -33,7 +37,9 @@ pub mod optimize;
 mod options;
 mod plan;
 mod problem;
+mod project;
 pub mod random;
+mod rank;
 mod result;
 mod solve;
 pub mod source;
@@ -42,7 +48,10 @@ pub mod text;
 pub mod track;
 mod uniqueness;
 
+pub use batch::batch;
 pub use bound::{Bound, StandardErrors, crb, crb_limit};
+pub use constraint::Constraint;
+pub use diagnose::{Diagnostics, Scan};
 pub use error::{Error, Result};
 pub use kruskal_rank::{KRank, k_rank, khatri_rao_k_rank};
 pub use matching::{Matching, assign, match_models};
@@ -51,6 +60,7 @@ pub use monitor::{Observer, Progress, Stage};
 pub use ndarray;
 pub use options::{Init, Loss, MAX_RANK, Options, Solver};
 pub use polyad_kernel::{Block, Element, Field, MAX_MODES, NumberType, Threads, c32, c64};
+pub use rank::{Evidence, RankSelection};
 pub use result::{AnyFit, Fit, Outlier, StopReason, Summary, Warning, WarningKind};
 pub use source::Tensor;
 pub use uniqueness::{Answer, Uniqueness, generic_uniqueness, uniqueness};

@@ -18,6 +18,20 @@ pub struct Model<T> {
     pub factors: Vec<Array2<T>>,
 }
 
+/// Where constraints make the canonical form differ.
+pub(crate) struct Convention {
+    /// The mode that takes the remaining signs or phases; with none, no sign changes.
+    pub carrier: Option<usize>,
+    /// For each mode, how many of the first columns keep their place and direction.
+    pub known: Vec<usize>,
+}
+
+impl Default for Convention {
+    fn default() -> Self {
+        Self { carrier: Some(0), known: Vec::new() }
+    }
+}
+
 impl<T: Field> Model<T> {
     /// A model of these factors as they are. Missing weights are all 1.
     ///
@@ -55,7 +69,15 @@ impl<T: Field> Model<T> {
     }
 
     /// The canonical form of `unit` times the model of `factors`.
-    pub fn canonical(mut factors: Vec<Matrix<T>>, unit: f64) -> Self {
+    pub fn canonical(factors: Vec<Matrix<T>>, unit: f64) -> Self {
+        Self::conventional(factors, unit, &Convention::default())
+    }
+
+    pub(crate) fn conventional(
+        mut factors: Vec<Matrix<T>>,
+        unit: f64,
+        convention: &Convention,
+    ) -> Self {
         let rank = factors[0].columns();
         let mut weights = vec![1.0; rank];
         for factor in &mut factors {
@@ -64,10 +86,13 @@ impl<T: Field> Model<T> {
                 .zip(factor.normalize_columns())
                 .for_each(|(weight, norm)| *weight *= norm);
         }
-        let (first, others) = factors.split_first_mut().expect("a model has factors");
-        for factor in others {
-            let mut phases = vec![T::ONE; rank];
-            for (f, phase) in phases.iter_mut().enumerate() {
+        for (mode, carrier) in (0..factors.len())
+            .filter_map(|mode| Some((mode, convention.carrier.filter(|&carrier| carrier != mode)?)))
+        {
+            let (factor, mut phases) = (&mut factors[mode], vec![T::ONE; rank]);
+            for (f, phase) in
+                phases.iter_mut().enumerate().skip(convention.known.get(mode).copied().unwrap_or(0))
+            {
                 let row = largest_row(factor, f);
                 let peak = factor[(row, f)];
                 if peak != T::ZERO {
@@ -76,7 +101,7 @@ impl<T: Field> Model<T> {
                     factor[(row, f)] = T::real(peak.abs());
                 }
             }
-            first.scale_columns(&phases);
+            factors[carrier].scale_columns(&phases);
         }
         // A column of zeros has no direction, so it gets a flat one and weight 0.
         for factor in &mut factors {
@@ -88,7 +113,8 @@ impl<T: Field> Model<T> {
             }
         }
         let mut order: Vec<usize> = (0..rank).collect();
-        order.sort_by(|&f, &g| weights[g].total_cmp(&weights[f]));
+        order[convention.known.iter().copied().max().unwrap_or(0)..]
+            .sort_by(|&f, &g| weights[g].total_cmp(&weights[f]));
         Self {
             weights: order.iter().map(|&f| weights[f] * unit).collect(),
             factors: factors.iter().map(|factor| factor.select_columns(&order).into()).collect(),

@@ -5,7 +5,7 @@ use polyad_kernel::{Element, Field, c64};
 
 use crate::noise::law::{Family, Law, check_alpha, check_df, check_positive};
 use crate::source::{Source, Tensor};
-use crate::{AnyFit, Fit, Model, Observer, Result, named, plan, require};
+use crate::{AnyFit, Constraint, Fit, Model, Observer, Result, named, plan, require};
 
 /// The largest rank. Work and memory grow with its square.
 pub const MAX_RANK: usize = 2000;
@@ -100,6 +100,10 @@ macro_rules! settings {
             pub solver: Solver,
             /// The factors of the one start; see [`Options::start_from`].
             pub start: Option<Vec<Array2<c64>>>,
+            /// Whether every factor is nonnegative.
+            pub nonneg: bool,
+            /// Constraints, each with its mode.
+            pub constraints: Vec<(usize, Constraint)>,
             /// Fixes every random choice.
             pub seed: u64,
             $($(#[$doc])* pub $name: Option<$type>,)+
@@ -161,6 +165,26 @@ impl Options {
     /// Fixes every random choice.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
+    }
+
+    /// Whether every factor is nonnegative.
+    pub fn nonneg(self, nonneg: bool) -> Self {
+        Self { nonneg, ..self }
+    }
+
+    /// Adds a constraint on the factor of `mode`.
+    pub fn constrain(mut self, mode: usize, constraint: Constraint) -> Self {
+        self.constraints.push((mode, constraint));
+        self
+    }
+
+    /// The constraints, with those that `nonneg` stands for.
+    pub(crate) fn listed_constraints(&self, modes: usize) -> Vec<(usize, Constraint)> {
+        (0..modes)
+            .filter(|_| self.nonneg)
+            .map(|mode| (mode, Constraint::Nonneg))
+            .chain(self.constraints.clone())
+            .collect()
     }
 
     /// Minimises the likelihood of a symmetric `law`. Its scale is estimated unless `keep_scale`.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use polyad_kernel::{Field, Matrix, Threads, unravel};
 
 use crate::algebra::free_parameters;
+use crate::constraint::Rules;
 use crate::noise::Magnitudes;
 use crate::source::{Description, Emit, Entries, Pass, Reading, Reduction, Source, Sums};
 use crate::{Error, Result, require};
@@ -23,6 +24,7 @@ pub(crate) struct Problem<'a, T: Field> {
     source: &'a dyn Source<T>,
     pub description: Description,
     pub reading: Reading,
+    pub rules: Rules<T>,
     pub threads: Threads,
     /// The number of observed entries, and the sum of their squares, which may be infinite.
     pub observed: u64,
@@ -51,6 +53,7 @@ impl<'a, T: Field> Problem<'a, T> {
             observed: description.shape.iter().map(|&size| size as u64).product(),
             description,
             reading: Reading { complete: true, ..Reading::default() },
+            rules: Rules::default(),
             threads,
             energy,
             peak: 0.0,
@@ -104,17 +107,48 @@ impl<'a, T: Field> Problem<'a, T> {
         if 3 * sparser <= 2 * step {
             problem.sample = source.sample(&problem.reading, sparser)?;
         }
-        if !problem.is_plain() {
-            let ones = problem.ones();
-            let pass = Pass {
-                weights: Some(Reduction::each_mode(&ones)),
-                ..Pass::new(&problem.reading, &[])
-            };
-            let totals = problem.run(&pass)?.weights;
-            problem.coverage =
+        problem.measure_coverage()?;
+        Ok(problem)
+    }
+
+    fn measure_coverage(&mut self) -> Result<()> {
+        if !self.is_plain() {
+            let ones = self.ones();
+            let totals = self
+                .run(&Pass {
+                    weights: Some(Reduction::each_mode(&ones)),
+                    ..Pass::new(&self.reading, &[])
+                })?
+                .weights;
+            self.coverage =
                 totals.iter().map(|total| total.column(0).map(T::re).collect()).collect();
         }
-        Ok(problem)
+        Ok(())
+    }
+
+    /// Multiplies the weights of each mode's slabs by positive numbers; an empty list changes none.
+    pub fn weigh_slabs(&mut self, weights: Vec<Vec<f64>>) -> Result<()> {
+        for (index, weight) in
+            self.sample.indices.chunks_exact(weights.len()).zip(&mut self.sample.weights)
+        {
+            *weight *= weights
+                .iter()
+                .zip(index)
+                .filter_map(|(slabs, &slab)| slabs.get(slab))
+                .product::<f64>();
+        }
+        let earlier = std::mem::replace(&mut self.reading.slab_weights, weights);
+        for (slabs, earlier) in self
+            .reading
+            .slab_weights
+            .iter_mut()
+            .zip(earlier)
+            .filter(|(_, earlier)| !earlier.is_empty())
+        {
+            slabs.resize(earlier.len(), 1.0);
+            slabs.iter_mut().zip(earlier).for_each(|(weight, earlier)| *weight *= earlier);
+        }
+        self.measure_coverage()
     }
 
     /// Scales typical values and weights to about 1, so that units of 1e±160 are harmless.

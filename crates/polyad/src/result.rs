@@ -30,6 +30,16 @@ named! {
         EmptySlabs = "empty-slabs",
         /// The model has as many parameters as the data has numbers.
         Underdetermined = "underdetermined",
+        /// Slabs are unlike the others.
+        OutlyingSlabs = "outlying-slabs",
+        /// A component lies in one slab.
+        NarrowComponent = "narrow-component",
+        /// Single scans have a wrong gain.
+        FaultyScans = "faulty-scans",
+        /// Single scans are all zeros.
+        PaddedScans = "padded-scans",
+        /// Outliers recur at the same places of many samples.
+        Scatter = "scatter",
     }
 }
 
@@ -59,6 +69,8 @@ pub struct Summary {
     pub loss: Loss,
     /// The solver that finished the fit.
     pub solver: Solver,
+    /// The mode and the name of each constraint.
+    pub constraints: Vec<(usize, String)>,
     /// Whether the stop reason is [`StopReason::Converged`].
     pub converged: bool,
     /// Why the fit ended.
@@ -95,7 +107,7 @@ pub struct Summary {
 
 impl Summary {
     /// Whether this can be the summary of a model of this shape and rank.
-    pub fn suits(&self, shape: &[usize], _rank: usize) -> bool {
+    pub fn suits(&self, shape: &[usize]) -> bool {
         let inside = |outlier: &Outlier| {
             outlier.index.len() == shape.len()
                 && outlier.index.iter().zip(shape).all(|(index, size)| index < size)
@@ -122,6 +134,7 @@ impl<T: crate::Field> From<Model<T>> for Fit<T> {
         let summary = Summary {
             loss: Loss::Auto,
             solver: Solver::Auto,
+            constraints: Vec::new(),
             converged: true,
             stop_reason: StopReason::Converged,
             iterations: 0,
@@ -131,6 +144,7 @@ impl<T: crate::Field> From<Model<T>> for Fit<T> {
                 law: NoiseKind::None,
                 scale: 0.0,
                 degrees_of_freedom: None,
+                alpha: None,
                 isotropic: false,
                 effective_scale: 0.0,
             },

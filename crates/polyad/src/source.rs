@@ -91,12 +91,23 @@ impl<'a> Tensor<'a> {
         Ok(Self(self.0.placed(origin, whole)))
     }
 
+    /// The value at an index of this array, unless it is missing.
+    pub fn entry<T: Field>(&self, index: &[usize]) -> Option<T> {
+        let single = |block: &Block<'a>| {
+            index.iter().enumerate().fold(block.clone(), |block, (mode, &at)| block.slab(mode, at))
+        };
+        let value = single(self.0.values()).to_vec::<T>()[0];
+        let weighs =
+            self.0.weights().is_none_or(|weights| single(weights).to_vec::<f64>()[0] > 0.0);
+        (weighs && !value.abs2().is_nan()).then_some(value)
+    }
+
     /// The shape and kind of the whole tensor.
     pub fn description(&self) -> Description {
         Description {
             shape: self.0.whole_shape().to_vec(),
             number_type: self.0.values().number_type(),
-            weighted: self.0.is_weighted(),
+            weighted: self.0.weights().is_some(),
             local: true,
         }
     }

@@ -1,7 +1,14 @@
 //! `polyad demo`.
 
+use std::io::Write;
+use std::path::PathBuf;
+
 use polyad::algebra::Matrix;
-use polyad::{Loss, Model, Options, random, text};
+use polyad::noise::{Family, Law};
+use polyad::{Loss, Model, Options, Tensor, match_models, random, text};
+use polyad_io::{Mode, ModelFile, output};
+use polyad_report::Extras;
+use polyad_study::add_noise;
 
 use crate::console;
 use crate::failure::Outcome;
@@ -17,6 +24,9 @@ pub(crate) struct Demo {
     /// Chooses the mixture and the noise
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// Where to save the report
+    #[arg(long, default_value = "polyad-demo.html")]
+    report: PathBuf,
 }
 
 /// A sine, a square wave and a chirp.
@@ -36,24 +46,19 @@ impl Demo {
         factors[1] = Matrix::from_fn(SHAPE[1], SOURCES, waveform);
         let truth = Model::canonical(factors, 1.0);
         let clean = truth.to_tensor();
-        let noisy = clean.mapv(|value| {
-            value + NOISE * random::normal::<f64>(&mut rng) / random::normal::<f64>(&mut rng)
-        });
+        let noisy = add_noise(&mut rng, clean.clone(), &Law::new(Family::Cauchy, NOISE, 0.0)?);
 
         let [sensors, samples, trials] = SHAPE;
         console::result(format_args!(
             "{SOURCES} sources reach {sensors} sensors in {trials} trials of {samples} samples, under Cauchy noise of scale {NOISE}.\n"
         ))?;
         console::result("method          signal error  worst source match  time       noise")?;
+        let mut last = None;
         for (name, loss) in [("least squares", Loss::L2), ("polyad default", Loss::Auto)] {
             let fit = Options::new(SOURCES).loss(loss).fit(&noisy)?;
             let error = ((fit.model.to_tensor() - &clean).pow2().sum() / clean.pow2().sum()).sqrt();
-            let cosines = truth.factors[1].t().dot(&fit.model.factors[1]).abs();
-            let worst = cosines
-                .rows()
-                .into_iter()
-                .map(|row| row.fold(0.0, |best: f64, &next| best.max(next)))
-                .fold(1.0, f64::min);
+            let worst =
+                match_models(&fit.model, &truth)?.congruence.into_iter().fold(1.0, f64::min);
             let (error, time) = (
                 format!("{:.1}%", 100.0 * error),
                 format!("{} ms", text::number(1e3 * fit.summary.seconds)),
@@ -62,7 +67,22 @@ impl Demo {
                 "{name:<16}{error:<14}{worst:<20.4}{time:<11}{}",
                 fit.summary.noise
             ))?;
+            last = Some(fit);
         }
-        Ok(())
+
+        let named = |name: &str| Mode { name: Some(name.into()), ..Mode::default() };
+        let model = ModelFile::new(
+            last.expect("a method ran").into(),
+            ["sensor", "time", "trial"].map(named).to_vec(),
+        );
+        let page = polyad_report::fit_page(
+            &model,
+            Extras { data: Some(&Tensor::new(&noisy, None)?), ..Extras::default() },
+        )?;
+        output::write(&self.report, |out| out.write_all(page.as_bytes()))?;
+        console::result(format_args!(
+            "\nOpen {} to see the sources that the default found.",
+            self.report.display()
+        ))
     }
 }

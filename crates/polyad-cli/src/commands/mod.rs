@@ -1,10 +1,15 @@
 //! One module a command.
 
+mod bound;
 mod data;
 mod demo;
 mod fit;
+mod project;
+mod rank;
 mod signals;
+mod simulate;
 mod speech;
+mod study;
 
 use crate::failure::Outcome;
 
@@ -14,6 +19,16 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Fits a PARAFAC model
     Fit(fit::Fit),
+    /// Recommends the number of components
+    Rank(rank::Rank),
+    /// Scores new samples on a saved model
+    Project(project::Project),
+    /// Makes noisy data from a random model
+    Simulate(simulate::Simulate),
+    /// Gives a model's Cramér-Rao bound, and says whether it is unique
+    Bound(bound::Bound),
+    /// Runs a Monte Carlo study
+    Study(study::Study),
     #[command(flatten)]
     Data(data::Command),
     #[command(flatten)]
@@ -27,6 +42,11 @@ impl Command {
         match self {
             Self::Demo(command) => command.run(),
             Self::Fit(command) => command.run(),
+            Self::Rank(command) => command.run(),
+            Self::Project(command) => command.run(),
+            Self::Simulate(command) => command.run(),
+            Self::Bound(command) => command.run(),
+            Self::Study(command) => command.run(),
             Self::Data(command) => command.run(),
             Self::Speech(command) => command.run(),
             Self::Signals(command) => command.run(),

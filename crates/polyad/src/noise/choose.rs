@@ -45,18 +45,26 @@ impl Verdict {
         penalty: Penalty,
         grouping: Grouping,
     ) -> Self {
-        let [weight, slope, square] = residuals.moments(&penalty, grouping);
+        let [weight, slope, square, slope_square] = residuals.moments(&penalty, grouping);
         let stiffness = if weight > 0.0 { (slope / weight).clamp(0.05, 1.0) } else { 1.0 };
         let typical = penalty.evaluate(residuals.of_parts.quantile(0.9))[0];
         let effective_scale = match law {
             // The slope of an absolute value cannot be read off the residuals of its own fit.
             NoiseKind::Laplace => fitted.scale,
-            _ => (square / residuals.free_share).sqrt() / (stiffness * weight).max(1e-12),
+            _ => {
+                // The sandwich formula, with Huber's correction for the number of parameters.
+                let slope = (stiffness * weight).max(1e-12);
+                let correction = 1.0
+                    + (1.0 - residuals.free_share)
+                        * (slope_square / (slope * slope) - 1.0).clamp(0.0, 10.0);
+                correction * (square / residuals.free_share).sqrt() / slope
+            }
         };
         let noise = Noise {
             law,
             scale: fitted.scale,
             degrees_of_freedom: fitted.shape.is_finite().then_some(fitted.shape),
+            alpha: None,
             isotropic: grouping == Grouping::Entry,
             effective_scale,
         };
@@ -201,7 +209,9 @@ fn stable(residuals: &Residuals<'_>, alpha: f64, scale: Option<f64>) -> Verdict 
     let moduli = (residuals.parts == 2).then(|| fit(&residuals.of_entries(), 2.0, Grouping::Entry));
     let (fitted, penalty, grouping) =
         moduli.filter(|moduli| moduli.0.log_likelihood > parts.0.log_likelihood).unwrap_or(parts);
-    Verdict::new(residuals, NoiseKind::Stable, fitted, penalty, grouping)
+    let mut verdict = Verdict::new(residuals, NoiseKind::Stable, fitted, penalty, grouping);
+    verdict.noise.alpha = Some(alpha);
+    verdict
 }
 
 fn automatic(residuals: &Residuals<'_>, peak: f64) -> Verdict {

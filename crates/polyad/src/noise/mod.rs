@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use choose::{Route, Verdict, approach, choose, heavy_tailed};
 pub use law::{Family, Law};
 pub(crate) use magnitudes::Magnitudes;
-pub(crate) use residuals::Residuals;
 pub use residuals::median;
+pub(crate) use residuals::{Evaluator, Residuals};
 
 use crate::named;
 
@@ -51,11 +51,26 @@ pub struct Noise {
     pub scale: f64,
     /// The degrees of freedom of a Cauchy or Student-t law.
     pub degrees_of_freedom: Option<f64>,
+    /// The exponent of a stable law.
+    pub alpha: Option<f64>,
     /// Whether complex noise is heavy-tailed in its modulus, rather than in each part alone.
     pub isotropic: bool,
     /// The standard deviation of the Gaussian noise under which least squares would be as
     /// accurate as this fit.
     pub effective_scale: f64,
+}
+
+impl Noise {
+    /// The law of one real part, or of its bulk. There is none at scale 0.
+    pub fn to_law(&self) -> Option<Law> {
+        let family = match (self.law, self.degrees_of_freedom, self.alpha) {
+            (_, Some(df), _) => Family::Student { df },
+            (_, _, Some(alpha)) => Family::Stable { alpha, beta: 0.0 },
+            (NoiseKind::Laplace, ..) => Family::Laplace,
+            _ => Family::Gaussian,
+        };
+        Law::new(family, self.scale, 0.0).ok()
+    }
 }
 
 impl std::fmt::Display for Noise {

@@ -83,15 +83,20 @@ impl<'a> Residuals<'a> {
         Magnitudes::new(self.entries())
     }
 
-    /// Means over the real parts of the weight, of the influence's slope and of its square.
-    pub fn moments(&self, penalty: &polyad_kernel::Penalty, grouping: Grouping) -> [f64; 3] {
+    /// Means over the real parts of the weight, the influence's slope, its square, and the slope's square.
+    pub fn moments(&self, penalty: &polyad_kernel::Penalty, grouping: Grouping) -> [f64; 4] {
         let moduli = (grouping == Grouping::Entry).then(|| self.of_entries());
         let (squares, dimension) =
             moduli.as_ref().map_or((&self.of_parts, 1.0), |moduli| (moduli, 2.0));
-        let mut sums = [0.0; 3];
+        let mut sums = [0.0; 4];
         for bin in &squares.bins {
             let ([_, weight, bend], s) = (penalty.evaluate(bin.mean), bin.mean / dimension);
-            let terms = [weight, weight + 2.0 * s * bend, weight * weight * s];
+            let terms = [
+                weight,
+                weight + 2.0 * s * bend,
+                weight * weight * s,
+                (weight + 2.0 * s * bend).powi(2),
+            ];
             sums.iter_mut()
                 .zip(terms)
                 .for_each(|(sum, term)| *sum += term * bin.count / squares.count);

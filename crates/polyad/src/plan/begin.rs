@@ -54,12 +54,19 @@ impl<T: Field> Planner<'_, T> {
         };
         let Some(init) = self.options.init else {
             let effort = self.effort(if self.options.starts.is_some() { 1 } else { 3 }, 0.0);
-            let Minima { runs, starts } =
-                search(&core, rank, None, effort, &mut self.rng, &mut self.monitor)?;
+            let Minima { runs, starts } = search(
+                &core,
+                rank,
+                &self.problem.rules,
+                None,
+                effort,
+                &mut self.rng,
+                &mut self.monitor,
+            )?;
             self.starts += starts;
             return Ok(Run {
                 earlier_steps: runs[0].history.len(),
-                ..Run::new(core.lift(&runs[0].factors), Run::<T>::NEAR)
+                ..Run::new(runs[0].factors.clone(), Run::<T>::NEAR)
             });
         };
         self.starts += 1;
@@ -80,7 +87,13 @@ impl<T: Field> Planner<'_, T> {
         } else {
             self.problem.energy
         };
-        let factors = random_model(&mut self.rng, self.problem.shape(), self.options.rank, energy);
+        let factors = random_model(
+            &mut self.rng,
+            self.problem.shape(),
+            self.options.rank,
+            energy,
+            &self.problem.rules,
+        );
         let sweeps = if self.problem.is_plain() { 4 } else { 1 };
         self.swept(
             factors,

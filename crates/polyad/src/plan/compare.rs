@@ -3,6 +3,7 @@
 use polyad_kernel::{Field, Matrix, Penalty};
 
 use super::{Candidate, Planner};
+use crate::algebra::contributions;
 use crate::noise::{NoiseKind, Residuals, Route};
 use crate::solve::{Goal, Objective, Run};
 use crate::start::search::{QUICK, is_surely_best};
@@ -10,6 +11,8 @@ use crate::{Result, StopReason};
 
 /// With more parameters than this for each entry, a robust loss has many minima close together.
 const CROWDED: f64 = 0.12;
+/// A component that fits noise alone explains at most about this many variances for each loading.
+const NOISE_COMPONENT: f64 = 5.0;
 
 impl<T: Field> Planner<'_, T> {
     /// Whether the model explains the data so clearly that no other start can beat it.
@@ -30,6 +33,18 @@ impl<T: Field> Planner<'_, T> {
             && !has_spike(&run.factors)
             && (residual == 0.0 || self.problem.parameter_share(run.rank()) < CROWDED)
             && !residuals.are_clustered((4.0 * verdict.spread).max(verdict.floor))
+    }
+
+    /// Whether the weakest component is no more than what fitting even noise would give. Such a model
+    /// has countless minima, none of them better in any way that matters.
+    pub(super) fn fits_noise(&self, best: &Candidate<T>) -> bool {
+        let numbers = (self.problem.shape().iter().sum::<usize>() * T::PARTS) as f64;
+        let level = NOISE_COMPONENT * numbers * best.verdict.noise.effective_scale.powi(2)
+            / self.problem.mean_weight();
+        let roomy = self.problem.parameter_share(best.run.rank()) < CROWDED;
+        roomy
+            && contributions(&best.run.factors).into_iter().any(|contribution| contribution < level)
+            && !Residuals::new(&self.problem, &best.run.factors).are_uneven()
     }
 
     /// Refines `run`, and makes it the best if it is. Returns how it compared, with differences
@@ -61,7 +76,8 @@ impl<T: Field> Planner<'_, T> {
             })
         };
         let (old, new) = (cost(best)?, cost(&rival)?);
-        let margin = 0.02 * self.noise_share() * common.ordinary(&self.problem, old.min(new));
+        let slack = if self.fits_noise(best) { 2.0 / best.run.rank() as f64 } else { 0.02 };
+        let margin = slack * self.noise_share() * common.ordinary(&self.problem, old.min(new));
         if new < old {
             *best = rival;
         }

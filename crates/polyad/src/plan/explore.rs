@@ -10,7 +10,7 @@ use crate::noise::{NoiseKind, Route};
 use crate::solve::{Goal, Objective, Run};
 use crate::start::compress::Core;
 use crate::start::search::{Minima, QUICK, search, squared_distance};
-use crate::{Result, StopReason};
+use crate::{Loss, Result, StopReason};
 
 /// Iterations that a start gets before it is compared with the others.
 const TRIAL_ITERATIONS: usize = 60;
@@ -27,8 +27,9 @@ impl<T: Field> Planner<'_, T> {
         if self.problem.energy == 0.0 {
             let zeros =
                 self.problem.shape().iter().map(|&size| Matrix::zeros(size, self.options.rank));
-            let run =
+            let mut run =
                 Run { cost: 0.0, end: StopReason::Converged, ..Run::new(zeros.collect(), 0.0) };
+            self.problem.rules.conform_zero(&mut run.factors);
             return Ok(Candidate { verdict: self.judge(&run, 1.0), run });
         }
         let (clipping, spiky) = self.clipping();
@@ -55,11 +56,18 @@ impl<T: Field> Planner<'_, T> {
                 self.challenge(&mut best, run, route(start), goal)?;
             }
         }
+        let other = (first != other).then_some(other);
         if searches {
-            self.look_further(&mut best, &clipping, (first != other).then_some(other))?;
-            best = self.settle(best.run, Some(best.verdict), goal)?;
+            self.look_further(&mut best, &clipping, other)?;
         }
-        Ok(best)
+        if self.options.loss == Loss::Auto && self.isolate_corrupt_slabs(&best)? {
+            let run = Run { history: best.run.history, ..Run::new(best.run.factors, 1e-3) };
+            best = self.refine(run, Route::Discounting, false, goal)?;
+            if searches {
+                self.look_further(&mut best, &clipping, Some(&clipping))?;
+            }
+        }
+        if searches { self.settle(best.run, Some(best.verdict), goal) } else { Ok(best) }
     }
 
     fn trial_goal(&self) -> Goal {
@@ -111,6 +119,10 @@ impl<T: Field> Planner<'_, T> {
             if failures >= if even { 1 } else { 2 } || self.monitor.stop.is_some() {
                 break;
             }
+        }
+
+        if compressed && self.fits_noise(best) && !has_spike(&best.run.factors) {
+            return Ok(());
         }
 
         let work = self.problem.entries() as usize * rank * T::PARTS * T::PARTS;
@@ -183,12 +195,14 @@ impl<T: Field> Planner<'_, T> {
         };
         let ordinary =
             verdict.objective.ordinary(&self.problem, best.run.cost) / self.problem.mean_weight();
+        let most = if self.fits_noise(best) { 5 } else { 16 };
         let effort = self
-            .effort(affordable(core.values.len() * rank, 3e7, 4..=16), goal.tolerance * ordinary);
+            .effort(affordable(core.values.len() * rank, 3e7, 4..=most), goal.tolerance * ordinary);
         let Minima { runs, starts } = search(
             &core,
             rank,
-            Some(core.lower(&model)),
+            &self.problem.rules,
+            Some(&model),
             effort,
             &mut self.rng,
             &mut self.monitor,
@@ -198,7 +212,7 @@ impl<T: Field> Planner<'_, T> {
         // The core leans towards the model it was made from, unless it is the data's own.
         let finalists = if view.is_plain(&self.problem) { 1 } else { FINALISTS };
         let mut improved = false;
-        for factors in runs.iter().take(finalists).map(|run| core.lift(&run.factors)) {
+        for factors in runs.into_iter().take(finalists).map(|run| run.factors) {
             let near =
                 0.1 * ordinary * self.noise_share() + 1e-12 * inner_product(&factors, &factors);
             if self.monitor.stop.is_none() && squared_distance(&factors, &best.run.factors) > near {

@@ -1,19 +1,24 @@
 //! A whole fit: check, scale, start, solve, and put the result in canonical form.
 
+mod assess;
 mod begin;
 mod compare;
 mod explore;
+mod isolate;
 mod settle;
 
 use polyad_kernel::{Field, Matrix, Threads, c64};
 
+pub(crate) use assess::{Assessment, assess};
+
+use crate::constraint::Rules;
 use crate::monitor::Monitor;
 use crate::noise::Verdict;
 use crate::problem::Problem;
 use crate::random::{Generator, generator};
 use crate::solve::{Goal, Run};
 use crate::source::{Reading, Source};
-use crate::{Fit, Loss, Observer, Options, Result, Solver, inspect, require};
+use crate::{Fit, Loss, Observer, Options, Result, Solver, inspect, memory, require};
 
 /// By default a fit stops when its squared step is this share of its squared statistical error.
 const STATISTICAL_TOLERANCE: f64 = 1e-4;
@@ -28,14 +33,72 @@ pub(crate) struct Candidate<T: Field> {
 /// What every step of a fit needs.
 pub(crate) struct Planner<'a, T: Field> {
     pub problem: Problem<'a, T>,
-    pub options: &'a Options,
+    pub options: Options,
     pub monitor: Monitor<'a>,
     pub solver: Solver,
     pub starts: usize,
+    /// The mode and index of each slab that was weighed down.
+    pub corrupt: Vec<(usize, usize)>,
     rng: Generator,
 }
 
-impl<T: Field> Planner<'_, T> {
+impl<'a, T: Field> Planner<'a, T> {
+    /// Checks the options and surveys the data. If `curious`, even least squares takes a large sample.
+    fn new(
+        source: &'a dyn Source<T>,
+        reading: Reading,
+        options: &Options,
+        curious: bool,
+        observer: &'a mut dyn Observer,
+    ) -> Result<Self> {
+        let description = source.describe();
+        crate::source::check_shape(&description.shape)?;
+        let complex = description.number_type.is_complex();
+        require!(
+            complex == T::COMPLEX,
+            "the model's field must be complex if and only if the data is"
+        );
+        options.check(&description.shape, complex)?;
+        let rules = Rules::new(options, &description.shape)?;
+        let solver = match options.solver {
+            Solver::Auto if rules.is_empty() => Solver::GaussNewton,
+            Solver::Auto => Solver::Als,
+            named => named,
+        };
+
+        let (rank, by_row) = (options.rank, solver == Solver::Als && options.loss != Loss::L2);
+        let need = |by_row| {
+            memory::check(
+                "a fit of this shape and rank",
+                memory::of_fit(&description.shape, rank, T::PARTS, by_row),
+            )
+        };
+        need(by_row)?;
+
+        let options = Options { loss: options.effective_loss(), ..options.clone() };
+        let mut monitor = Monitor::new(observer, options.time_limit);
+        monitor.change_tol = options.change_tol;
+        let mut problem = Problem::survey(
+            source,
+            reading,
+            curious || options.loss != Loss::L2,
+            Threads::at_most(options.threads),
+        )?;
+        if solver == Solver::Als && !by_row && !problem.is_plain() {
+            need(true)?;
+        }
+        problem.rules = rules;
+        Ok(Self {
+            problem,
+            monitor,
+            solver,
+            starts: 0,
+            corrupt: Vec::new(),
+            rng: generator(options.seed, 0),
+            options,
+        })
+    }
+
     fn is_robust(&self) -> bool {
         self.options.loss != Loss::L2
     }
@@ -87,24 +150,7 @@ pub(crate) fn fit<T: Field>(
     options: &Options,
     observer: &mut dyn Observer,
 ) -> Result<Fit<T>> {
-    let description = source.describe();
-    crate::source::check_shape(&description.shape)?;
-    let complex = description.number_type.is_complex();
-    require!(complex == T::COMPLEX, "the model's field must be complex if and only if the data is");
-    options.check(&description.shape, complex)?;
-
-    let options = &Options { loss: options.effective_loss(), ..options.clone() };
-    let mut monitor = Monitor::new(observer, options.time_limit);
-    monitor.change_tol = options.change_tol;
-    let problem = Problem::survey(
-        source,
-        Reading::default(),
-        options.loss != Loss::L2,
-        Threads::at_most(options.threads),
-    )?;
-    let solver = if options.solver == Solver::Auto { Solver::GaussNewton } else { options.solver };
-    let mut planner =
-        Planner { problem, options, monitor, solver, starts: 0, rng: generator(options.seed, 0) };
+    let mut planner = Planner::new(source, Reading::default(), options, false, observer)?;
     let best = planner.best_model()?;
     inspect::conclude(&planner, best)
 }

@@ -26,7 +26,14 @@ impl<T: Field> Planner<'_, T> {
     fn descend(&mut self, objective: &Objective, run: &mut Run<T>, goal: Goal) -> Result<()> {
         run.is_resting = false;
         match self.solver {
-            Solver::Als => als::descend(&self.problem, objective, run, goal, &mut self.monitor),
+            Solver::Als => als::descend(
+                &self.problem,
+                objective,
+                self.options.solver == Solver::Auto,
+                run,
+                goal,
+                &mut self.monitor,
+            ),
             _ => gauss_newton::descend(&self.problem, objective, run, goal, &mut self.monitor),
         }
     }
@@ -39,7 +46,7 @@ impl<T: Field> Planner<'_, T> {
 
     pub(super) fn judge(&self, run: &Run<T>, smoothing: f64) -> Verdict {
         let residuals = Residuals::new(&self.problem, &run.factors);
-        noise::choose(self.options, &residuals, run.peak, self.problem.residual_unit(), smoothing)
+        noise::choose(&self.options, &residuals, run.peak, self.problem.residual_unit(), smoothing)
     }
 
     /// The last smoothing of `l1`, over the median residual. What it costs is this times the share
@@ -161,6 +168,9 @@ impl<T: Field> Planner<'_, T> {
         clean: bool,
         goal: Goal,
     ) -> Result<Candidate<T>> {
+        if !self.problem.rules.is_empty() {
+            self.problem.rules.conform(&mut run.factors)?;
+        }
         if self.solver.own_loss().is_some() {
             match self.solver {
                 Solver::Atld => atld::descend(&self.problem, &mut run, goal, &mut self.monitor)?,

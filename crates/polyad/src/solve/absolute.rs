@@ -9,10 +9,8 @@ use crate::algebra::balance;
 use crate::monitor::Monitor;
 use crate::problem::Problem;
 use crate::source::Entries;
-use crate::{Result, StopReason, require};
+use crate::{Result, StopReason, memory, require};
 
-/// These solvers index every observed entry, at about 64 bytes each.
-const MOST_ENTRIES: u64 = 50_000_000;
 /// A slope this small is rounding error.
 const FLAT: f64 = 1e-10;
 
@@ -180,9 +178,14 @@ pub(crate) fn descend<T: Field>(
     monitor: &mut Monitor<'_>,
 ) -> Result<()> {
     require!(
-        problem.description.local && problem.observed <= MOST_ENTRIES,
-        "this solver needs local data of at most {MOST_ENTRIES} entries; use loss l1 with solver auto"
+        problem.description.local,
+        "this solver needs local data; use loss l1 with solver auto"
     );
+    let numbers = 2 * run.factors.len() + 5;
+    memory::check(
+        "this solver, which indexes every entry,",
+        (8 * numbers) as f64 * problem.entries() as f64,
+    )?;
     let (entries, modes) = (problem.all_entries()?, run.factors.len());
     let mut members: Vec<Vec<Vec<usize>>> =
         problem.shape().iter().map(|&size| vec![Vec::new(); size]).collect();

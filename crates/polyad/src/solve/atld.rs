@@ -2,26 +2,14 @@
 //! factors' pseudo-inverses: for three modes, `cₖ = diag(A⁺ Xₖ B⁺ᵀ)`. It needs few sweeps and bears
 //! too high a rank well, but it does not minimise the squared error.
 
-use polyad_kernel::{Field, Matrix, Op};
+use polyad_kernel::{Field, Op};
 
 use super::{Goal, Objective, Run};
-use crate::algebra::{balance, gram_product};
+use crate::algebra::{balance, dual, gram_product};
 use crate::monitor::Monitor;
 use crate::problem::Problem;
 use crate::source::{Pass, Reduction};
 use crate::{Result, StopReason};
-
-/// Singular values below this share of the largest are left out of a pseudo-inverse.
-const CUTOFF: f64 = 1e-10;
-
-/// The adjoint of the pseudo-inverse.
-fn dual<T: Field>(factor: &Matrix<T>) -> Matrix<T> {
-    let Some((mut left, values, right)) = T::svd(factor) else { return factor.clone() };
-    let inverse =
-        |&value: &f64| T::real(if value > CUTOFF * values[0] { 1.0 / value } else { 0.0 });
-    left.scale_columns(&values.iter().map(inverse).collect::<Vec<_>>());
-    left.product(Op::Plain, &right, Op::Adjoint)
-}
 
 /// Sweeps until the error stops changing. The model stands in for missing entries.
 pub(crate) fn descend<T: Field>(

@@ -11,6 +11,38 @@ pub(crate) enum Grams<T> {
 }
 
 impl<T: Field> Grams<T> {
+    /// Row `f × rank + g` holds `Γ[g, f]` of each row of the factor, or the one that they share.
+    pub fn by_entry(&self, rank: usize) -> Matrix<T> {
+        match self {
+            Self::Shared(gram) => Matrix::from_vec(rank * rank, 1, gram.transpose().into_vec()),
+            Self::PerRow(triangles) => Matrix::from_fn(rank * rank, triangles.rows(), |at, row| {
+                let (f, g) = (at / rank, at % rank);
+                if g >= f {
+                    triangles[(row, g * (g + 1) / 2 + f)]
+                } else {
+                    triangles[(row, f * (f + 1) / 2 + g)].conj()
+                }
+            }),
+        }
+    }
+
+    /// The stored numbers, which add and scale as the matrices do.
+    pub fn numbers(&mut self) -> &mut Matrix<T> {
+        let (Self::Shared(numbers) | Self::PerRow(numbers)) = self;
+        numbers
+    }
+
+    /// Each row of `factor` times its `Γ`.
+    pub fn apply(&self, factor: &Matrix<T>) -> Matrix<T> {
+        let (rank, entries) = (factor.columns(), self.by_entry(factor.columns()));
+        let entry = |row: usize, f: usize| {
+            (0..rank)
+                .map(|g| factor[(row, g)] * entries[(f * rank + g, row % entries.columns())])
+                .sum()
+        };
+        Matrix::from_fn(factor.rows(), rank, entry)
+    }
+
     /// Writes `Γ` of one row to `out`.
     pub fn of_row(&self, row: usize, out: &mut Matrix<T>) {
         match self {

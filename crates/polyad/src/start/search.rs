@@ -8,12 +8,14 @@ use polyad_kernel::{Field, Matrix, Threads};
 use rand::Rng;
 
 use super::compress::Core;
+use super::expanded::Expanded;
 use super::{algebraic, random_model};
 use crate::algebra::{compose, contributions, inner_product};
+use crate::constraint::Rules;
 use crate::monitor::Monitor;
 use crate::problem::Problem;
 use crate::random::{Generator, generator};
-use crate::solve::als::{Sweeper, Target};
+use crate::solve::als::{self, Sweeper, Target};
 use crate::solve::{Goal, Objective, Run, gauss_newton};
 use crate::{Result, Tensor};
 
@@ -22,6 +24,8 @@ const AGREEMENT: usize = 3;
 /// Entries times rank of the cores whose starts run side by side. Below, threads cost more than
 /// they save; above, the passes use them.
 const THREADED_STARTS: Range<usize> = 1000..500_000;
+/// Extrapolated sweeps that achieve about as much as one Gauss-Newton step.
+const SWEEPS_A_STEP: usize = 3;
 /// Iterations in which least squares converges from a good start, unless it meets a swamp.
 pub(crate) const QUICK: usize = 16;
 
@@ -79,7 +83,7 @@ type Start<T> = (Vec<Matrix<T>>, usize, f64);
 fn numbered_start<T: Field>(core: &Core<T>, rank: usize, seed: u64, number: usize) -> Start<T> {
     let rng = &mut generator(seed, number as u64);
     if number > 0 {
-        (random_model(rng, &core.shape, rank, core.energy()), 5, 1e-2)
+        (random_model(rng, &core.shape, rank, core.energy(), &Rules::default()), 5, 1e-2)
     } else if let Some(factors) = algebraic::two_slab(core, rank, rng) {
         (factors, 1, 1e-3)
     } else {
@@ -106,11 +110,13 @@ impl<T: Field> Minima<T> {
     }
 }
 
-/// Searches the core, beginning with a `known` model in the core's coordinates if there is one.
+/// Searches the core, beginning with a `known` model if there is one. Models go in and come out in
+/// the data's coordinates.
 pub(crate) fn search<T: Field>(
     core: &Core<T>,
     rank: usize,
-    known: Option<Vec<Matrix<T>>>,
+    rules: &Rules<T>,
+    known: Option<&[Matrix<T>]>,
     effort: Effort,
     rng: &mut Generator,
     monitor: &mut Monitor<'_>,
@@ -125,18 +131,63 @@ pub(crate) fn search<T: Field>(
         tolerance: if known.is_some() { 1e-5 } else { 1e-3 },
         iterations: effort.iterations,
     };
-    let solve = |(mut factors, sweeps, damping): Start<T>, monitor: &mut Monitor<'_>| {
-        for _ in 0..sweeps.min(effort.iterations) {
-            sweeper.sweep(&mut factors, None)?;
+    let descend =
+        |(mut factors, sweeps, damping): Start<T>, goal: Goal, monitor: &mut Monitor<'_>| {
+            for _ in 0..sweeps.min(effort.iterations) {
+                sweeper.sweep(&mut factors, None)?;
+            }
+            let mut run = Run::new(factors, damping);
+            gauss_newton::descend(&problem, &squared, &mut run, goal, monitor).map(|()| run)
+        };
+    let expanded = Expanded { core, tensor: &tensor };
+    let mut constrained = Problem::core(&expanded, problem.energy, effort.threads);
+    constrained.rules = rules.clone();
+    let constrain = |mut factors: Vec<Matrix<T>>, monitor: &mut Monitor<'_>| {
+        rules.conform(&mut factors)?;
+        let mut run = Run::new(factors, 0.0);
+        als::descend(
+            &constrained,
+            &squared,
+            true,
+            &mut run,
+            Goal { iterations: SWEEPS_A_STEP * goal.iterations, ..goal },
+            monitor,
+        )?;
+        run.history.truncate(run.history.len().div_ceil(SWEEPS_A_STEP));
+        Ok(run)
+    };
+    let seed = rng.next_u64();
+    let solve = |number: usize, monitor: &mut Monitor<'_>| match number {
+        _ if rules.is_empty() => descend(numbered_start(core, rank, seed, number), goal, monitor),
+        // The best free model is often nearly the best constrained one.
+        0 => {
+            let short = Goal { iterations: goal.iterations.min(QUICK), ..goal };
+            constrain(
+                core.lift(&descend(numbered_start(core, rank, seed, 0), short, monitor)?.factors),
+                monitor,
+            )
         }
-        let mut run = Run::new(factors, damping);
-        gauss_newton::descend(&problem, &squared, &mut run, goal, monitor).map(|()| run)
+        _ => constrain(
+            random_model(
+                &mut generator(seed, number as u64),
+                constrained.shape(),
+                rank,
+                problem.energy,
+                rules,
+            ),
+            monitor,
+        ),
     };
 
     let mut minima = Minima { runs: Vec::new(), starts: 0 };
-    let (seed, is_first_look) = (rng.next_u64(), known.is_none());
+    let is_first_look = known.is_none();
     if let Some(known) = known {
-        minima.add(solve((known, 0, Run::<T>::NEAR), monitor)?, effort.negligible);
+        let run = if rules.is_empty() {
+            descend((core.lower(known), 0, Run::<T>::NEAR), goal, monitor)
+        } else {
+            constrain(known.to_vec(), monitor)
+        };
+        minima.add(run?, effort.negligible);
     }
     // Starts run ahead on spare threads but are filed in order, so the threads change nothing.
     let together = if THREADED_STARTS.contains(&(core.values.len() * rank)) {
@@ -147,14 +198,9 @@ pub(crate) fn search<T: Field>(
     let (mut ahead, mut hits) = (VecDeque::new(), 0);
     for number in 0.. {
         if ahead.is_empty() && (together == 1 || minima.runs.is_empty()) {
-            ahead.push_back(solve(numbered_start(core, rank, seed, number), monitor));
+            ahead.push_back(solve(number, monitor));
         } else if ahead.is_empty() {
-            let alone = |n| {
-                solve(
-                    numbered_start(core, rank, seed, number + n),
-                    &mut Monitor::new(&mut (), None),
-                )
-            };
+            let alone = |n| solve(number + n, &mut Monitor::new(&mut (), None));
             ahead.extend(effort.threads.map(together.min(effort.starts), alone));
         }
         let run = ahead.pop_front().expect("a start was just made")?;
@@ -166,9 +212,13 @@ pub(crate) fn search<T: Field>(
         if number == 0 && !is_first_look {
             is_new = Some(true);
         }
-        while is_new == Some(true) && minima.starts < effort.starts && monitor.stop.is_none() {
+        while rules.is_empty()
+            && is_new == Some(true)
+            && minima.starts < effort.starts
+            && monitor.stop.is_none()
+        {
             let start = (repaired(core, minima.runs[0].factors.clone()), 3, 1e-2);
-            is_new = minima.add(solve(start, monitor)?, effort.negligible);
+            is_new = minima.add(descend(start, goal, monitor)?, effort.negligible);
         }
         // Where several minima have shown up, the best must prove itself more often.
         if hits >= AGREEMENT + minima.runs.len().min(3) - 1
@@ -177,6 +227,9 @@ pub(crate) fn search<T: Field>(
         {
             break;
         }
+    }
+    for run in minima.runs.iter_mut().filter(|_| rules.is_empty()) {
+        run.factors = core.lift(&run.factors);
     }
     Ok(minima)
 }

@@ -1,0 +1,49 @@
+//! `polyad rank`.
+
+use std::path::PathBuf;
+
+use polyad::{Options, c64};
+
+use crate::failure::Outcome;
+use crate::job::Job;
+use crate::{console, progress};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  polyad rank data.npy --max-rank 4 --report report.html")]
+pub(crate) struct Rank {
+    /// The highest rank to try
+    #[arg(long, default_value_t = 6)]
+    max_rank: usize,
+    /// Where to save the model of the recommended rank
+    #[arg(short, long)]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    job: Job,
+}
+
+impl Rank {
+    pub fn run(self) -> Outcome {
+        let (options, data) = self.job.prepare(self.max_rank, &self.output)?;
+        let tensor = data.tensor()?;
+        let selection = if tensor.description().number_type.is_complex() {
+            options.select_rank::<c64>(&tensor, &mut progress::watcher())?
+        } else {
+            options.select_rank::<f64>(&tensor, &mut progress::watcher())?
+        };
+        if self.job.json { console::json(&selection) } else { console::result(&selection) }?;
+        selection
+            .warnings
+            .iter()
+            .for_each(|warning| console::note(format_args!("warning: {warning}")));
+        if self.output.is_some() || self.job.report.is_some() {
+            self.job.fit(
+                &Options { rank: selection.rank, ..options },
+                &data,
+                &self.output,
+                Some(&selection),
+                |_, _| Ok(()),
+            )?;
+        }
+        Ok(())
+    }
+}

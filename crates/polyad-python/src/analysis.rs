@@ -1,0 +1,104 @@
+//! Choosing the rank, and what can be done with a fit: diagnostics, reports and new samples.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use polyad::source::Source;
+use polyad::{AnyFit, RankSelection, c64, with_fit};
+use polyad_io::{Context, output};
+use polyad_report::Extras;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use pythonize::{depythonize, pythonize};
+
+use crate::arrays::{Borrowed, Observed, tensor, to_numpy};
+use crate::errors::Outcome;
+use crate::fit::{Fitted, watched};
+use crate::observer::Watcher;
+use crate::options::{options, whole};
+use crate::remote::Given;
+
+/// The selection, and its text.
+#[pyfunction]
+pub(crate) fn select_rank<'py>(
+    py: Python<'py>,
+    data: Given<'py>,
+    settings: &Bound<'py, PyDict>,
+    progress: Option<Bound<'py, PyAny>>,
+) -> Outcome<(Bound<'py, PyAny>, String)> {
+    let options = options(settings)?;
+    let (selection, raised) = watched(py, &data, progress, |data, observer| {
+        match Source::<f64>::describe(data).number_type.is_complex() {
+            true => options.select_rank::<c64>(data, observer),
+            false => options.select_rank::<f64>(data, observer),
+        }
+    })?;
+    raised.map_or(Ok(()), Err)?;
+    Ok((pythonize(py, &selection)?, selection.to_string()))
+}
+
+#[pyfunction]
+pub(crate) fn outlying_slabs(model: &Fitted, mode: &Bound<'_, PyAny>) -> Outcome<Vec<usize>> {
+    let mode = whole("mode", mode)?;
+    Ok(with_fit!(&model.0.fit, fit => fit.outlying_slabs(mode))?)
+}
+
+#[pyfunction]
+pub(crate) fn diagnose<'py>(
+    py: Python<'py>,
+    model: &Fitted,
+    data: Option<Observed<'py>>,
+    context: &Bound<'py, PyAny>,
+) -> Outcome<Bound<'py, PyAny>> {
+    let (tensor, model) =
+        (data.as_ref().map(tensor).transpose()?, model.0.as_fitted(&depythonize(context)?)?);
+    Ok(pythonize(py, &py.detach(|| with_fit!(&model.fit, fit => fit.diagnose(tensor.as_ref().map(|tensor| tensor as _))))?)?)
+}
+
+#[pyfunction]
+pub(crate) fn report(
+    model: &Fitted,
+    path: PathBuf,
+    data: Option<Observed<'_>>,
+    context: &Bound<'_, PyAny>,
+    slab: Option<Bound<'_, PyAny>>,
+    selection: &Bound<'_, PyAny>,
+) -> Outcome<()> {
+    let (py, tensor) = (context.py(), data.as_ref().map(tensor).transpose()?);
+    let (context, selection): (Context, Option<RankSelection>) =
+        (depythonize(context)?, depythonize(selection)?);
+    let slab = slab.map(|slab| whole("slab", &slab)).transpose()?;
+    let extras = Extras {
+        data: tensor.as_ref(),
+        context: Some(&context),
+        slab,
+        selection: selection.as_ref(),
+    };
+    let page = py.detach(|| polyad_report::fit_page(&model.0, extras))?;
+    Ok(output::write(&path, |out| out.write_all(page.as_bytes()))?)
+}
+
+#[pyfunction]
+pub(crate) fn fragment(model: &Fitted) -> String {
+    polyad_report::fit_fragment(&model.0)
+}
+
+#[pyfunction]
+pub(crate) fn project<'py>(
+    py: Python<'py>,
+    model: &Fitted,
+    data: Observed<'py>,
+    context: &Bound<'py, PyAny>,
+    mode: &Bound<'py, PyAny>,
+) -> Outcome<Bound<'py, PyAny>> {
+    let (context, mode, mut watcher): (Context, _, _) =
+        (depythonize(context)?, whole("mode", mode)?, Watcher::default());
+    let (values, weights) = (data.0.block(), data.1.as_ref().map(Borrowed::block));
+    let scores = py.detach(|| model.0.project(values, weights, &context, mode, &mut watcher));
+    watcher.raised.map_or(Ok(()), Err)?;
+    Ok(if matches!(model.0.fit, AnyFit::Real(_)) {
+        to_numpy(py, scores?.mapv(|score| score.re))
+    } else {
+        to_numpy(py, scores?)
+    })
+}

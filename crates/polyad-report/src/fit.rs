@@ -1,0 +1,260 @@
+//! The page of a fit.
+
+use maud::{Markup, html};
+use polyad::{AnyFit, Diagnostics, Field, Fit, RankSelection, Result, Tensor, text, with_fit};
+use polyad_io::{Context, Mode, ModelFile};
+use polyad_study::{Figure, Style, Table};
+
+use crate::page::{grid, page, table};
+use crate::plot::plot;
+use crate::residuals::{residual_density, slab_maps};
+
+/// The most components that are plotted, and outliers that are listed.
+const MOST_COMPONENTS: usize = 12;
+const MOST_OUTLIERS: usize = 10;
+
+/// What a page shows beside the model.
+#[derive(Clone, Copy, Default)]
+pub struct Extras<'a> {
+    /// The fit's data, for the residuals and the checks of single scans.
+    pub data: Option<&'a Tensor<'a>>,
+    /// What came with the data, if its samples may be normalised.
+    pub context: Option<&'a Context>,
+    /// The slab of the first mode that is shown. By default it is the one with the largest error.
+    pub slab: Option<usize>,
+    /// The evidence for the rank.
+    pub selection: Option<&'a RankSelection>,
+}
+
+/// A mode's name, the positions of its slabs, and their names.
+pub(crate) struct Described<'a> {
+    pub name: String,
+    pub positions: Vec<f64>,
+    mode: &'a Mode,
+}
+
+impl Described<'_> {
+    pub fn slab(&self, slab: usize) -> String {
+        match (&self.mode.labels, &self.mode.axis) {
+            (Some(labels), _) => format!("{slab} ({})", labels[slab]),
+            (_, Some(axis)) => format!("{slab} (at {})", crate::plot::label(axis[slab])),
+            _ => slab.to_string(),
+        }
+    }
+}
+
+fn described<'a>(modes: &'a [Mode], shape: &[usize]) -> Vec<Described<'a>> {
+    let describe = |(at, mode): (usize, &'a Mode)| Described {
+        name: mode.name.clone().unwrap_or_else(|| format!("mode {at}")),
+        positions: mode
+            .axis
+            .clone()
+            .unwrap_or_else(|| (0..shape[at]).map(|slab| slab as f64).collect()),
+        mode,
+    };
+    modes.iter().enumerate().map(describe).collect()
+}
+
+fn loadings<T: Field>(fit: &Fit<T>, modes: &[Described<'_>]) -> Vec<Markup> {
+    let parts: &[(&str, fn(T) -> f64)] = if T::COMPLEX {
+        &[("modulus", T::abs), ("real part", T::re)]
+    } else {
+        &[("loading", T::re)]
+    };
+    let draw = |at: usize, (label, part): (&str, fn(T) -> f64)| {
+        let (mode, mut figure) = (&modes[at], Figure::new(&modes[at].name, &modes[at].name, label));
+        let style = if mode.mode.labels.is_some() && mode.mode.axis.is_none() {
+            Style::Points
+        } else {
+            Style::Line
+        };
+        for (f, column) in
+            fit.model.factors[at].columns().into_iter().enumerate().take(MOST_COMPONENTS)
+        {
+            let known = |slab: usize| {
+                fit.summary.observed == 0 || fit.summary.slab_errors[at][slab].is_some()
+            };
+            let points = mode
+                .positions
+                .iter()
+                .zip(column)
+                .enumerate()
+                .map(|(slab, (&x, &y))| (x, if known(slab) { part(y) } else { f64::NAN }));
+            figure.add(format!("component {f}"), style, points);
+        }
+        plot(&figure)
+    };
+    (0..modes.len())
+        .flat_map(|at| parts.iter().map(move |&part| (at, part)))
+        .map(|(at, part)| draw(at, part))
+        .collect()
+}
+
+fn samples<T: Field>(fit: &Fit<T>, found: &Diagnostics, first: &Described<'_>) -> (Markup, Table) {
+    let point = |slab: usize| {
+        (found.leverage[0][slab], fit.summary.slab_errors[0][slab].unwrap_or(f64::NAN))
+    };
+    let mut figure = Figure::new(
+        format!("Influence of each slab of {}", first.name),
+        "leverage",
+        "RMS residual",
+    );
+    figure.add(
+        "ordinary",
+        Style::Points,
+        (0..first.positions.len())
+            .filter(|slab| found.outlying_slabs[0].binary_search(slab).is_err())
+            .map(point),
+    );
+    figure.add("outlying", Style::Points, found.outlying_slabs[0].iter().copied().map(point));
+    let mut listed = Table::new(&["outlying slab", "leverage", "RMS residual"]);
+    listed.rows.extend(
+        found.outlying_slabs[0]
+            .iter()
+            .map(|&slab| vec![first.slab(slab).into(), point(slab).0.into(), point(slab).1.into()]),
+    );
+    (plot(&figure), listed)
+}
+
+fn scores<T: Field>(fit: &Fit<T>, first: &Described<'_>) -> Table {
+    let shown = 0..fit.model.rank().min(MOST_COMPONENTS);
+    let mut scores = Table {
+        columns: [first.name.clone()]
+            .into_iter()
+            .chain(shown.clone().map(|f| format!("component {f}")))
+            .collect(),
+        rows: Vec::new(),
+    };
+    for (slab, row) in fit.model.factors[0].rows().into_iter().enumerate() {
+        let score = |f: usize| {
+            (fit.model.weights[f] * if T::COMPLEX { row[f].abs() } else { row[f].re() }).into()
+        };
+        scores
+            .rows
+            .push([first.slab(slab).into()].into_iter().chain(shown.clone().map(score)).collect());
+    }
+    scores
+}
+
+fn rank_evidence(selection: &RankSelection) -> Markup {
+    let curve = |title: &str, label: &str, value: &dyn Fn(&polyad::Evidence) -> Option<f64>| {
+        let mut figure = Figure::new(title, "rank", label);
+        figure.add(
+            "",
+            Style::Line,
+            selection
+                .evidence
+                .iter()
+                .map(|found| (found.rank as f64, value(found).unwrap_or(f64::NAN))),
+        );
+        figure
+    };
+    let figures = [
+        curve("Held-out error", "root mean penalty", &|found| Some(found.held_out_error)).log_y(),
+        curve("Core consistency (cut at 0)", "%", &|found| {
+            found.core_consistency.map(|value| value.max(0.0))
+        }),
+        curve("Split-half agreement", "worst congruence", &|found| found.split_half),
+    ];
+    html! {
+        h2 { "Rank" }
+        p { "Rank " (selection.rank) " is recommended: " (selection.reason) "." }
+        @for warning in &selection.warnings { p.warning { (warning) } }
+        (grid(figures.iter().map(plot)))
+    }
+}
+
+/// `fit` is the model of the data as it was fitted, and `shown` the one that the user has.
+fn body<T: Field>(
+    fit: &Fit<T>,
+    shown: &AnyFit,
+    modes: &[Described<'_>],
+    extras: Extras<'_>,
+) -> Result<Markup> {
+    let (summary, found) = (&fit.summary, fit.diagnose(extras.data.map(|data| data as _))?);
+    let worst = (0..modes[0].positions.len()).max_by(|&a, &b| {
+        summary.slab_errors[0][a]
+            .unwrap_or(0.0)
+            .total_cmp(&summary.slab_errors[0][b].unwrap_or(0.0))
+    });
+    let maps = extras
+        .data
+        .map(|data| slab_maps(fit, data, modes, extras.slab.or(worst).unwrap_or(0)))
+        .transpose()?;
+    let density = extras.data.map(|data| residual_density(fit, data)).transpose()?.flatten();
+    let (influence, outlying) = samples(fit, &found, &modes[0]);
+    let mut history = Figure::new("Convergence", "iteration", "root mean penalty").log_y();
+    history.add(
+        "",
+        Style::Line,
+        summary.history.iter().enumerate().map(|(step, &error)| (step as f64 + 1.0, error)),
+    );
+    let mut outliers = Table {
+        columns: modes.iter().map(|mode| mode.name.clone()).chain(["residual".into()]).collect(),
+        rows: Vec::new(),
+    };
+    for outlier in summary.outliers.iter().take(MOST_OUTLIERS) {
+        let residual = if T::COMPLEX { outlier.residual.norm() } else { outlier.residual.re };
+        outliers.rows.push(
+            modes
+                .iter()
+                .zip(&outlier.index)
+                .map(|(mode, &slab)| mode.slab(slab).into())
+                .chain([residual.into()])
+                .collect(),
+        );
+    }
+    Ok(html! {
+        p {
+            "The model explains " (format!("{:.2}", 100.0 * found.explained)) "% of the sum of squares of " (summary.observed) " entries, outliers included. "
+            "The noise is " (summary.noise) ". The loss was " (summary.loss)
+            @if !summary.constraints.is_empty() {
+                ", with " (text::list(summary.constraints.iter().map(|(mode, name)| format!("{} {name}", modes.get(*mode).map_or("", |mode| &mode.name)))))
+            }
+            ". Slabs and components count from 0."
+        }
+        @for warning in &found.warnings { p.warning { (warning.message) } }
+        h2 { "Loadings" }
+        p {
+            "Columns have unit norm. The weights are " (text::list(shown.weights().iter().map(|&weight| text::number(weight)))) "."
+            @if fit.model.rank() > MOST_COMPONENTS { " The first " (MOST_COMPONENTS) " components are shown." }
+        }
+        (grid(with_fit!(shown, shown => loadings(shown, modes))))
+        @if let Some(maps) = maps { h2 { "Data, model and residual" } (maps) }
+        h2 { "Quality of the fit" }
+        (grid(density.into_iter().chain([influence, plot(&history)])))
+        @if !outlying.rows.is_empty() { h2 { "Outlying samples" } (table(&outlying)) }
+        @if !outliers.rows.is_empty() { h2 { "Largest outliers" } (table(&outliers)) }
+        @if let Some(selection) = extras.selection { (rank_evidence(selection)) }
+        h2 { "Scores" }
+        details { summary { "The first mode's loadings times the weights" @if T::COMPLEX { ", as moduli" } } (table(&with_fit!(shown, shown => scores(shown, &modes[0])))) }
+    })
+}
+
+/// One offline page on a fit: its loadings, its residuals, its outliers and its warnings.
+///
+/// ```
+/// let fit = polyad::fit(&polyad::ndarray::Array3::<f64>::ones((3, 4, 5)), 1)?;
+/// let page = polyad_report::fit_page(&polyad_io::ModelFile::new(fit.into(), Vec::new()), Default::default())?;
+/// assert!(page.contains("Loadings"));
+/// # Ok::<(), polyad::Error>(())
+/// ```
+pub fn fit_page(model: &ModelFile, extras: Extras<'_>) -> Result<String> {
+    let (shape, rank) = (model.fit.shape(), model.fit.weights().len());
+    let modes = described(&model.modes, &shape);
+    let fitted = model.as_fitted(extras.context.unwrap_or(&Context::default()))?;
+    let body = with_fit!(&fitted.fit, fit => body(fit, &model.fit, &modes, extras))?;
+    Ok(page(&format!("PARAFAC model of rank {rank} for {} data", text::shape(&shape)), body))
+}
+
+/// A fit's summary and loadings, to go inside another page such as a notebook.
+pub fn fit_fragment(model: &ModelFile) -> String {
+    let modes = described(&model.modes, &model.fit.shape());
+    let fragment = html! {
+        pre { (model.fit) @for warning in &model.fit.summary().warnings { "\n  warning: " (warning.message) } }
+        div style="display:flex;flex-wrap:wrap;background:#fff;color:#222;font-size:12px" {
+            @for plot in with_fit!(&model.fit, fit => loadings(fit, &modes)) { div style="width:380px" { (plot) } }
+        }
+    };
+    fragment.into_string()
+}

@@ -1,0 +1,40 @@
+//! Refuses a job that cannot fit in memory, before it allocates.
+
+use sysinfo::System;
+
+use crate::{Result, require, text};
+
+/// Below this many bytes, asking the system would cost a small job more than it could save.
+const SURELY_FITS: f64 = 2e8;
+
+/// Refuses a job, called `what`, that needs more `bytes` than the system has available.
+///
+/// ```
+/// assert!(polyad::memory::check("this", 1e30).unwrap_err().to_string().contains("GB"));
+/// ```
+pub fn check(what: &str, bytes: f64) -> Result<()> {
+    if bytes <= SURELY_FITS {
+        return Ok(());
+    }
+    let mut system = System::new();
+    system.refresh_memory();
+    let allowed = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+    let available =
+        system.available_memory().saturating_add(system.free_swap()).min(allowed) as f64;
+    let [needed, left] = [bytes, available].map(|bytes| text::number(bytes / 1e9));
+    require!(
+        bytes <= available || !sysinfo::IS_SUPPORTED_SYSTEM,
+        "{what} needs about {needed} GB of memory, and {left} GB are available"
+    );
+    Ok(())
+}
+
+/// The bytes that a fit takes beside its data. `by_row` is for a solver with a Gram matrix a row.
+pub(crate) fn of_fit(shape: &[usize], rank: usize, parts: usize, by_row: bool) -> f64 {
+    /// Copies of the factors: gradients, trial steps, secant pairs, sketches and rival starts.
+    const COPIES: f64 = 45.0;
+    let (rows, rank, modes) =
+        (shape.iter().map(|&size| size as f64).sum::<f64>(), rank as f64, shape.len() as f64);
+    let grams = (modes * modes + 8.0 * modes + if by_row { 3.0 * rows } else { 0.0 }) * rank * rank;
+    8.0 * parts as f64 * (COPIES * rows * rank + grams)
+}

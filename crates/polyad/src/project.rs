@@ -1,0 +1,72 @@
+//! Scores new samples on a fitted model.
+
+use ndarray::Array2;
+use polyad_kernel::{Field, Matrix};
+
+use crate::source::Source;
+use crate::{Constraint, Fit, Observer, Options, Result, require, text};
+
+impl<T: Field> Fit<T> {
+    /// The scores of new data, which has the model's shape in every mode but `mode`. They are on
+    /// the scale of that mode's factor times the weights, and nonnegative if that factor had to be.
+    ///
+    /// ```
+    /// use polyad::{Tensor, ndarray::Array3};
+    ///
+    /// let sample = |size: f64, j: usize, k: usize| size * (1 + j) as f64 * (k as f64).cos();
+    /// let fit = polyad::fit(&Array3::from_shape_fn((3, 4, 5), |(i, j, k)| sample(1.0 + i as f64, j, k)), 1)?;
+    /// let new = Array3::from_shape_fn((1, 4, 5), |(_, j, k)| sample(7.0, j, k));
+    /// let scores = fit.project(&Tensor::new(&new, None)?, 0, &mut ())?;
+    /// assert!((scores[[0, 0]] / fit.model.factors[0][[0, 0]] / fit.model.weights[0] - 7.0).abs() < 1e-9);
+    /// # Ok::<(), polyad::Error>(())
+    /// ```
+    pub fn project(
+        &self,
+        source: &dyn Source<T>,
+        mode: usize,
+        observer: &mut dyn Observer,
+    ) -> Result<Array2<T>> {
+        let (shape, mut expected) = (source.describe().shape, self.model.shape());
+        require!(
+            mode < expected.len(),
+            "mode is {mode}, but the model has modes 0 to {}",
+            expected.len() - 1
+        );
+        expected[mode] = shape.get(mode).copied().unwrap_or(1);
+        require!(
+            shape == expected,
+            "the new data has shape {shape:?}, but must have the model's {:?} in all modes but {mode}",
+            self.model.shape()
+        );
+
+        let mut options = Options {
+            alpha: self.summary.noise.alpha,
+            ..Options::new(self.model.rank()).loss(self.summary.loss).tol(1e-10)
+        };
+        let mut start: Vec<_> =
+            self.model.factors.iter().map(|factor| factor.mapv(T::complex)).collect();
+        for (other, factor) in start.iter().enumerate().filter(|(other, _)| *other != mode) {
+            options = options.constrain(other, Constraint::Fixed(factor.clone()));
+        }
+        let signs = [Constraint::Nonneg.name(), Constraint::Unimodal.name()];
+        if self
+            .summary
+            .constraints
+            .iter()
+            .any(|(constrained, name)| *constrained == mode && signs.contains(&name.as_str()))
+        {
+            options = options.constrain(mode, Constraint::Nonneg);
+        }
+        start[mode] = Matrix::zeros(shape[mode], self.model.rank()).into();
+        let fit = Options { start: Some(start), ..options }.fit_source(source, observer)?;
+        let empty: Vec<usize> = (0..shape[mode])
+            .filter(|&slab| fit.summary.slab_errors[mode][slab].is_none())
+            .collect();
+        require!(
+            empty.is_empty(),
+            "samples {} (from 0) have no data, so they have no scores",
+            text::list(&empty)
+        );
+        Ok(&fit.model.factors[mode] * &fit.model.weights.mapv(T::real))
+    }
+}
