@@ -192,6 +192,7 @@ HABITS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "latin-1 title": lambda text: ("Cell 10 µm, 20 °C\n" + text).encode("latin-1"),
     "preamble": lambda text: 'Run 7\nSlit:,5.0\nNote,"a, b"\n\nData Points\n' + text,
+    "title with commas": lambda text: "Lake survey, second run, Bob, May\n\n" + text,
     "empty rows and columns": lambda text: ",,,,\n," + text.replace("\n", ",\n,,,\n,"),
     "units": lambda text: text.replace("\n", "\nnm,,,\n", 1),
     "footer": lambda text: text + "\nTotal,,,12.5\nExported on Monday\n",
@@ -219,6 +220,32 @@ def test_grids_come_back_ascending_with_their_gaps():
     assert_array_equal(data, expected)
     assert_array_equal(data.axes[1], EXCITATION)
     assert_array_equal(read_text(joined(grid(), "  "), "x.dat"), X[0])
+
+
+def test_a_grids_axis_is_told_from_other_rows_of_numbers():
+    header, *rows = grid()
+    for top in (
+        [["Date", 2020, 5, 17, 9], ["nm", *EXCITATION]],
+        [header, ["Integration time", 1, 1, 2, 2]],
+        [EXCITATION],
+    ):
+        data = read_text(joined([*top, *([*row, ""] for row in rows)], "\t"))
+        assert_array_equal(data, X[0])
+        assert_array_equal(data.axes[1], EXCITATION)
+
+
+def test_slips_in_a_long_table_add_no_slab():
+    rows = long_rows()
+    rows[1][0], rows[21][0] = "LAKE", "river\xa02"
+    assert_array_equal(read_text(joined([*rows, ["Total", 1, 2, 3]])), X)
+
+
+def test_small_and_gappy_tables_lose_no_row_or_mode():
+    assert read_text("i,j,k,value\n1,2,3,4.5\n2,1,1,3\n3,1,2,7\n").shape == (3, 2, 3)
+    index = itertools.product("ab", "cdef", "ghij")
+    data = read_text("s,t,u,value\n" + joined([*at, "" if at[0] == "a" else 1] for at in index))
+    assert np.isnan(data.values[0]).all() and data.values[1].sum() == 16
+    assert_array_equal(read_text("1,,\n4,5,6\n", layout="matrix"), [[1, np.nan, np.nan], [4, 5, 6]])
 
 
 def test_cary_column_pairs():
@@ -280,6 +307,9 @@ def test_workbooks():
         (",1,2,3\n4,5,6,7\n4,6,7,8\n", "has 4 twice"),
         (",1,2,x,4\n4,5,6,7,1\n5,6,7,8,1\n", 'axis on line 1 has "x"'),
         ("\t1\t2\n4\t5,123\t6,456\n5\t1,000\t2,000\n", "--decimal"),
+        ("Range,200,600\nnm,240,245\n300,1,2\n302,3,4\n", "lines 1 and 2 could both"),
+        ("a,b,value\n1,1,5\n2,1,6\nn/a,2,7\n", 'line 4 has "n/a" where a needs'),
+        ("a,b,c\n" + joined([i // 3, i % 3, f"{i} mV"] for i in range(9)), 'has "0 mV"'),
         ("a,b,value\n1,1,5\n1,2,6\n1,1,7\n", "lines 2 and 4 are both"),
         ("a,b,value\n1,1,5\n,2,6\n2,1,7\n", "line 3 has no a"),
         ("a,b,value\n1,1,5\n1,2,6\n2,1", "line 4 .* cut short"),

@@ -96,6 +96,9 @@ impl Span {
         // Reading past the stated end is what verifies the checksum.
         let limit = u64::from(whole(bytes.clone()).word(4)?) + TAG as u64;
         decoder.take(limit).read_to_end(&mut bytes).map_err(broken)?;
+        if bytes.len() as u64 == TAG as u64 + limit {
+            return Err(damaged("a variable is longer than it claims"));
+        }
         Ok(whole(bytes))
     }
 }

@@ -5,13 +5,16 @@ use std::collections::HashSet;
 
 use super::number::{in_name, is_gap, is_number, positions, series};
 use super::sheet::Row;
-use super::{Table, label, left_out};
+use super::{MOST_SUBHEADERS, Table, label, left_out};
 use crate::error::{Parsed, fault};
 use crate::formats::variables::is_monotonic;
 use crate::{Dataset, Layout, Mode, Values, limits};
 
 /// The wavelengths of Cary's pairs may differ by this many nm, which is its accuracy.
 const PAIR_TOLERANCE: f64 = 0.5;
+
+/// Steps of an axis are even if they differ by less than this share, which allows for rounding.
+const EVEN: f64 = 0.1;
 
 /// The top row of a grid.
 pub(super) struct Header<'a> {
@@ -37,9 +40,9 @@ impl<'a> Header<'a> {
         let mut corner = None;
         if columns[0] == index {
             // R, and files parted by spaces, leave out the corner.
-            if below.width() == row.width() + 1
-                && below.filled().next_back() > columns.last().copied()
-                && series(&names).is_some()
+            let overhangs = |row: &Row<'_>| row.filled().next_back() > columns.last().copied();
+            if is_numbered(&names)
+                && table.rows[at + 1..].iter().take(MOST_SUBHEADERS).any(overhangs)
             {
                 columns.iter_mut().for_each(|column| *column += 1);
             } else {
@@ -48,7 +51,7 @@ impl<'a> Header<'a> {
             }
         }
         let forced = table.options.layout == Some(Layout::Grid);
-        let numbered = names.iter().all(|name| is_number(name)) || series(&names).is_some();
+        let numbered = is_numbered(&names);
         // One stray cell must not hide a header, or the next row would be taken for it.
         let mostly = corner.is_none()
             && 4 * row.numbers() >= 3 * names.len()
@@ -60,7 +63,44 @@ impl<'a> Header<'a> {
                 <= columns
                     .last()
                     .map(|last| last + usize::from(row.numbers() > 0 && names.len() > 2));
-        suits.then_some(Self { row: at, index, columns, names, pairs: None, corner })
+        let header = Self { row: at, index, columns, names, pairs: None, corner };
+        // A row of settings may hold as many numbers as the axis below it.
+        let is_outdone = || {
+            header
+                .rivals(table)
+                .iter()
+                .any(|&rival| header.claim(table, rival) > header.claim(table, row))
+        };
+        (suits && !is_outdone()).then_some(header)
+    }
+
+    /// The other rows above the first one of the grid that have a number for each column.
+    fn rivals(&self, table: &Table<'a>) -> Vec<Row<'a>> {
+        let below = &table.rows[self.row + 1..];
+        let first =
+            below.iter().take(MOST_SUBHEADERS).position(|row| is_number(row.cell(self.index)));
+        let is_full =
+            |row: &Row<'_>| self.columns.iter().all(|&column| is_number(row.cell(column)));
+        below[..first.unwrap_or(0)].iter().copied().filter(is_full).collect()
+    }
+
+    /// How much a row looks like an axis: whether it is monotonic, has an empty corner, and has
+    /// even steps.
+    fn claim(&self, table: &Table<'_>, row: Row<'_>) -> [bool; 3] {
+        let cells: Vec<&str> = self.columns.iter().map(|&column| row.cell(column)).collect();
+        let Some(axis) = positions(&cells, table.decimal) else { return [true; 3] };
+        let is_even = |three: &[f64]| {
+            (three[0] - 2.0 * three[1] + three[2]).abs() < EVEN * (three[1] - three[0]).abs()
+        };
+        [is_monotonic(&axis), row.cell(self.index).is_empty(), axis.windows(3).all(is_even)]
+    }
+
+    /// Whether a different number starts each row below, and none starts the header.
+    pub fn has_both_axes(&self, table: &Table<'_>) -> bool {
+        let is_placed = |row: Row<'_>| is_number(row.cell(self.index));
+        !is_placed(table.rows[self.row])
+            && table.first_numbers(self.row).is_some_and(is_placed)
+            && !self.repeats_rows(table)
     }
 
     /// Row `at` as the names of column pairs, if it can be that.
@@ -158,6 +198,19 @@ impl<'a> Header<'a> {
                 }
             }
         } else if !forced {
+            let own = table.rows[self.row];
+            let differs = |rival: &Row<'_>| {
+                self.columns.iter().any(|&column| rival.cell(column) != own.cell(column))
+            };
+            let ties = |rival: &Row<'_>| self.claim(table, *rival) == self.claim(table, own);
+            if modes[1].axis.is_some()
+                && let Some(rival) = self.rivals(table).into_iter().filter(differs).find(ties)
+            {
+                return Err(fault!(
+                    "lines {line} and {} could both be the axis; remove the one that is not",
+                    rival.line
+                ));
+            }
             let ordered = modes.iter().all(|mode| mode.axis.as_deref().is_some_and(is_monotonic));
             if self.corner.is_some_and(|corner| corner != 0.0 || !ordered) {
                 return Err(fault!(
@@ -223,6 +276,10 @@ impl<'a> Header<'a> {
     }
 }
 
+fn is_numbered(names: &[&str]) -> bool {
+    names.iter().all(|name| is_number(name)) || series(names).is_some()
+}
+
 fn mode(table: &Table<'_>, cells: &[&str]) -> Parsed<Mode> {
     Ok(match positions(cells, table.decimal) {
         Some(axis) => Mode { axis: Some(axis), ..Mode::default() },
@@ -233,13 +290,21 @@ fn mode(table: &Table<'_>, cells: &[&str]) -> Parsed<Mode> {
     })
 }
 
-/// A matrix without axes, from row `first` on.
-pub(super) fn bare(table: &Table<'_>, first: usize) -> Parsed<Dataset> {
-    let body: Vec<Row<'_>> =
-        table.rows[first..].iter().copied().filter(|row| !row.is_comment()).collect();
+/// A matrix without axes, which starts at the first row of values alone.
+pub(super) fn bare(table: &Table<'_>) -> Parsed<Dataset> {
+    let is_preamble = |row: &Row<'_>| {
+        row.width() < 2 || row.cells().any(|cell| table.decimal.value(cell).is_none())
+    };
+    let rows = table.rows.iter().copied().filter(|row| !row.is_comment());
+    let (body, above): (Vec<Row<'_>>, Vec<_>) =
+        (rows.clone().skip_while(is_preamble).collect(), rows.take_while(is_preamble).collect());
+    if body.is_empty() {
+        return Err(fault!("no row holds numbers alone"));
+    }
     let start = body.iter().filter_map(|row| row.filled().next()).min().unwrap_or(0);
     let end = body.iter().filter_map(|row| row.filled().next_back()).max().unwrap_or(0);
-    Ok(values(table, &body, &(start..=end).collect::<Vec<_>>())?.into())
+    let values = values(table, &body, &(start..=end).collect::<Vec<_>>())?;
+    Ok(Dataset { notes: left_out(&above).into_iter().collect(), ..values.into() })
 }
 
 fn values(table: &Table<'_>, body: &[Row<'_>], columns: &[usize]) -> Parsed<Values> {

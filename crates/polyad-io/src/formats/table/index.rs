@@ -68,9 +68,11 @@ impl<'a> Index<'a> {
         self.renumber(&kept, &moved);
     }
 
-    /// The index with names that differ only in letter case joined, if there are any.
+    /// The index with names that differ only in letter case or spaces joined, if there are any.
     pub fn without_case(&self) -> Option<Self> {
-        let keys = || self.names.iter().map(|name| name.to_lowercase());
+        let keys = || {
+            self.names.iter().map(|name| name.split_whitespace().collect::<String>().to_lowercase())
+        };
         (keys().collect::<HashSet<_>>().len() < self.len()).then(|| {
             let mut joined = self.clone();
             joined.merge(keys());

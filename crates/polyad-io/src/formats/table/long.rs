@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use polyad::{c64, text};
 
 use super::index::{Index, identify, place, span};
-use super::number::{is_gap, is_number};
+use super::number::{in_name, is_gap, is_number};
 use super::sheet::Row;
 use super::{Table, grid, left_out};
 use crate::csv::{AXIS_SUFFIX, PARTS, unguarded};
@@ -29,20 +29,28 @@ const CHOOSE: &str =
 pub(super) fn is_header(table: &Table<'_>, at: usize, width: usize) -> bool {
     let row = table.rows[at];
     let mut seen = HashSet::new();
-    let Some(below) = table.first_numbers(at) else { return false };
+    let Some(&next) = table.rows.get(at + 1) else { return false };
     let filled = row.filled().count();
     // Only the column of row numbers that pandas and R write has no name.
     let covers = filled >= width || row.cell(0).is_empty();
-    // Words above a grid's axis are its title.
-    let is_title = below.cell(0).is_empty()
-        && !row.cell(0).is_empty()
-        && grid::Header::of_grid(table, at + 1).is_some();
-    let is_better = |next: &Row<'_>| !next.has_number() && next.filled().count() > filled;
+    // Rows with words for every mode and a gap for the value have no number.
+    let has_rows = table.first_numbers(at).is_some()
+        || (next.width() == row.width() && next.cells().any(is_gap));
+    // A title lies above a grid, or above fuller names, or apart from names that are as full.
+    let is_title = || match next.has_number() {
+        true => {
+            grid::Header::of_grid(table, at + 1).is_some_and(|header| header.has_both_axes(table))
+        }
+        false => {
+            !next.cells().any(|cell| !cell.is_empty() && is_gap(cell))
+                && next.filled().count() + usize::from(next.line > row.line + 1) > filled
+        }
+    };
     filled >= 3
         && covers
-        && !is_title
+        && has_rows
         && !row.has_number()
-        && !table.rows.get(at + 1).is_some_and(is_better)
+        && !is_title()
         && row.filled().all(|column| seen.insert(row.cell(column)))
 }
 
@@ -75,7 +83,7 @@ pub(super) fn read(table: &Table<'_>, header: Option<usize>, first: usize) -> Pa
         trial[mode] = &joined;
         if identify(&trial, long.rows.len()) {
             long.notes.push(format!(
-                "joined the labels in {} that differ only in letter case",
+                "joined the labels in {} that differ only in letter case or spaces",
                 long.name(joined.column)
             ));
             indices[mode] = joined;
@@ -130,7 +138,11 @@ impl<'t, 'a> Long<'t, 'a> {
                 && (row.filled().count() < 2
                     || numeric.iter().any(|&column| !is_gap(row.cell(column))))
         };
-        let is_total = |row: &Row<'_>| row.is_summary() && row.filled().count() < self.names.len();
+        // A slab that is called `Total` has several rows.
+        let summaries = self.rows.iter().filter(|row| row.is_summary()).count();
+        let is_total = |row: &Row<'_>| {
+            row.is_summary() && (summaries == 1 || row.filled().count() < self.names.len())
+        };
         let start = self.rows.iter().take_while(|row| is_words(row)).count();
         let end = self
             .rows
@@ -233,7 +245,9 @@ impl<'t, 'a> Long<'t, 'a> {
                     .as_ref()
                     .is_some_and(|axis| axis.windows(2).all(|pair| pair[1] == pair[0] + 1.0))
         };
-        if indices.len() + values.len() > 3 && counts_rows(&indices[0]) {
+        let may_count =
+            |index: &Index<'_>| self.rows.len() >= FEW_ROWS || self.names[index.column].is_empty();
+        if indices.len() + values.len() > 3 && may_count(&indices[0]) && counts_rows(&indices[0]) {
             indices.remove(0);
         }
         if values.is_empty() {
@@ -280,6 +294,13 @@ impl<'t, 'a> Long<'t, 'a> {
         };
         match measured[..] {
             [only] => Ok(only),
+            // Measurements with a unit in each cell: reading them names the first.
+            [] if indices.last().is_some_and(|last| {
+                self.is_individual(last) && last.names.iter().all(|name| in_name(name).is_some())
+            }) =>
+            {
+                Ok(indices.len() - 1)
+            }
             [] => (numeric.iter().copied().rfind(completes).or(numeric.last().copied()))
                 .ok_or_else(|| fault!("no column of the table holds numbers")),
             _ => Err(fault!(
@@ -312,7 +333,7 @@ impl<'t, 'a> Long<'t, 'a> {
                 needed = others;
             }
         }
-        if span(needed.iter().copied()) < 2 * rows {
+        if rows >= FEW_ROWS && span(needed.iter().copied()) < 2 * rows {
             let needed: Vec<usize> = needed.iter().map(|index| index.column).collect();
             indices.retain(|index| needed.contains(&index.column));
         }
@@ -328,9 +349,18 @@ impl<'t, 'a> Long<'t, 'a> {
                     row.line
                 ));
             }
-            self.notes.extend(index.stray_name().map(|stray| {
-                format!("{name} holds labels, not an axis, because of \"{stray:.40}\"")
-            }));
+            if let Some(stray) = index.stray_name() {
+                // A sample called `blank` among numbered ones has a whole slab, and a slip one row.
+                let mut rows = self.rows.iter().filter(|row| row.cell(index.column) == stray);
+                if let Some(row) = rows.next().filter(|_| is_gap(stray) || rows.next().is_none()) {
+                    return Err(fault!(
+                        "line {} has \"{stray:.40}\" where {name} needs a number; correct the cell, or remove the row",
+                        row.line
+                    ));
+                }
+                self.notes
+                    .push(format!("{name} holds labels, not an axis, because of \"{stray:.40}\""));
+            }
             let mut mode =
                 index.mode(Some(name.clone()).filter(|_| !self.names[index.column].is_empty()))?;
             if let Some(column) = self.find(&format!("{name}{AXIS_SUFFIX}")) {

@@ -119,6 +119,9 @@ impl Table<'_> {
         };
         let named = self.options.columns.is_some() || self.options.variable.is_some();
         let layout = self.options.layout.or(named.then_some(Layout::Long));
+        if layout == Some(Layout::Matrix) {
+            return grid::bare(self);
+        }
         let allows = |wanted| layout.is_none_or(|layout| layout == wanted);
         for (at, row) in self.rows.iter().enumerate().take(MOST_PREAMBLE) {
             let filled = row.filled().count();
@@ -142,23 +145,13 @@ impl Table<'_> {
             if heads_long {
                 return long::read(self, Some(at), at + 1);
             }
-            if filled >= width
-                && row.numbers() + 1 >= filled
-                && row.has_number()
-                && self.is_like_next(at)
-            {
-                match layout {
-                    Some(Layout::Matrix) => return grid::bare(self, at),
-                    Some(Layout::Long) => return long::read(self, None, at),
-                    _ => break,
+            if row.has_number() && self.is_like_next(at) {
+                if layout == Some(Layout::Long) {
+                    return long::read(self, None, at);
                 }
-            }
-            if layout == Some(Layout::Long)
-                && filled >= width
-                && row.has_number()
-                && self.is_like_next(at)
-            {
-                return long::read(self, None, at);
+                if filled >= width && row.numbers() == filled {
+                    break;
+                }
             }
         }
         Err(fault!(

@@ -43,7 +43,9 @@ fn largest_block(sheet: &Sheet) -> usize {
 fn split(text: &str, separator: u8) -> Parsed<Sheet> {
     let mut sheet = Sheet::default();
     (sheet.separator, sheet.unfinished) = (Some(separator), !text.ends_with(['\n', '\r']));
-    let bytes = text.as_bytes();
+    // Columns that are lined up by eye mix spaces and tabs.
+    let spaced = (separator == b' ' && text.contains('\t')).then(|| text.replace('\t', " "));
+    let bytes = spaced.as_deref().unwrap_or(text).as_bytes();
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(separator)
         .has_headers(false)

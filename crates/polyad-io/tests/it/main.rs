@@ -1,0 +1,5 @@
+//! What only Rust can test. The formats are checked against other programs in `tests/*.py`.
+
+mod damage;
+mod normalization;
+mod seeds;
