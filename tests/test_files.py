@@ -240,6 +240,12 @@ def test_slips_in_a_long_table_add_no_slab():
     assert_array_equal(read_text(joined([*rows, ["Total", 1, 2, 3]])), X)
 
 
+def test_rows_that_are_commented_out_are_named():
+    for rows in (grid(), long_rows()):
+        rows[2][0] = f"# {rows[2][0]}"
+        assert any("left out line 3" in note for note in read_text(joined(rows)).notes)
+
+
 def test_small_and_gappy_tables_lose_no_row_or_mode():
     assert read_text("i,j,k,value\n1,2,3,4.5\n2,1,1,3\n3,1,2,7\n").shape == (3, 2, 3)
     index = itertools.product("ab", "cdef", "ghij")

@@ -37,8 +37,8 @@ class Dataset:
         sample_scales: ArrayLike | None = None,
     ) -> None:
         self.values: Array = np.asarray(values)
-        if np.ma.is_masked(values):
-            self.values = np.where(np.ma.getmaskarray(values), np.nan, self.values)
+        if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+            self.values = np.where(values.mask, np.nan, self.values)
         self.axes: list[Array | None] = [
             None if axis is None else np.array(axis, float) for axis in self._each(axes)
         ]

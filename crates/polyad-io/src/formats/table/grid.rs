@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::number::{in_name, is_gap, is_number, positions, series};
 use super::sheet::Row;
-use super::{MOST_SUBHEADERS, Table, label, left_out};
+use super::{MOST_SUBHEADERS, Table, commented_out, label, left_out};
 use crate::error::{Parsed, fault};
 use crate::formats::variables::is_monotonic;
 use crate::{Dataset, Layout, Mode, Values, limits};
@@ -256,6 +256,7 @@ impl<'a> Header<'a> {
             modes,
             left_out(&outside).into_iter().collect(),
         );
+        data.notes.extend(commented_out(&table.rows[self.row + 1..]));
         data.sort(0..2);
         Ok(data)
     }

@@ -7,7 +7,7 @@ use polyad::{c64, text};
 use super::index::{Index, identify, place, span};
 use super::number::{in_name, is_gap, is_number};
 use super::sheet::Row;
-use super::{Table, grid, left_out};
+use super::{Table, commented_out, grid, left_out};
 use crate::csv::{AXIS_SUFFIX, PARTS, unguarded};
 use crate::error::{Parsed, fault};
 use crate::{Dataset, Unlisted, Values, limits};
@@ -124,7 +124,8 @@ impl<'t, 'a> Long<'t, 'a> {
             ));
         }
         names.resize(used, "");
-        let mut long = Self { table, rows, names, notes: Vec::new() };
+        let mut long =
+            Self { table, rows, names, notes: commented_out(below).into_iter().collect() };
         long.trim()?;
         Ok(long)
     }

@@ -181,3 +181,14 @@ fn left_out(rows: &[Row<'_>]) -> Option<String> {
     (!rows.is_empty())
         .then(|| format!("left out line {}", polyad::text::list(rows.iter().map(describe))))
 }
+
+/// A note on the comments that hold numbers, since those may be data with an odd label.
+fn commented_out(rows: &[Row<'_>]) -> Option<String> {
+    left_out(
+        &rows
+            .iter()
+            .copied()
+            .filter(|row| row.is_comment() && row.has_number())
+            .collect::<Vec<_>>(),
+    )
+}
