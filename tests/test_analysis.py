@@ -139,3 +139,16 @@ def test_the_rank_command_ends_with_a_model_and_a_report(tmp_path):
     assert json.loads(command("rank", "x.npy", *flags.split(), cwd=tmp_path).stdout)["rank"] == 3
     assert polyad.load(tmp_path / "m.npz").rank == 3
     assert "Rank 3 is recommended" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_normalised_samples_keep_their_true_scores(tmp_path):
+    x = NOISY * 10.0 ** np.linspace(-2, 2, 12)[:, None, None]
+    data = polyad.clean_fluorescence(polyad.Dataset(x, axes=[None, *map(np.arange, SHAPE[1:])]), normalize=True)
+    fit = polyad.fit(data, 3)
+    assert error(fit, x) < 0.03 and not fit.diagnose(data).faulty_scans
+    assert fit.project(data) == pytest.approx(fit.factors[0] * fit.weights, rel=1e-2)
+    fit.save(tmp_path / "model.npz")
+    polyad.Dataset(x, labels=[[f"={n}" for n in range(12)], None, None]).save(tmp_path / "x.npz")
+    rows = command("project", "model.npz", "x.npz", cwd=tmp_path).stdout.splitlines()
+    assert rows[-1].startswith("'=11,")
+    assert np.array(rows[-1].split(",")[1:], float) == pytest.approx(fit.factors[0][-1] * fit.weights, rel=1e-2)

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import polyad
@@ -63,7 +66,8 @@ def test_bad_files_and_flags_exit_with_2_and_lose_nothing(tmp_path):
         (["two.npz", "--variable", "c"], "no array named"),
         (["x.npy", "--loss", "l3"], "unknown loss"),
         (["x.npy", "--init", "two.npz"], "not a polyad model"),
-        (["x.npy", "-o", "./x.npy"], "never replaces"),
+        (["two.npz", "--variable", "a", "-o", "./two.npz"], "never replaces"),
+        (["x.npy", "--report", "./x.npy"], "never replaces"),
         (["x.npy", "-o", "absent/model.npz"], "cannot write"),
     ]:
         assert cause in command("fit", "-r", 2, *words, status=2).stderr
@@ -85,3 +89,35 @@ def test_the_demo_shows_the_default_beating_least_squares():
     rows = {line[:14].strip(): line[14:].split() for line in command("demo").stdout.splitlines()}
     assert float(rows["polyad default"][0][:-1]) < 5
     assert float(rows["least squares"][0][:-1]) > 50
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses /dev/full and resource limits")
+def test_a_full_disk_and_a_closed_pipe_lose_nothing(tmp_path):
+    import resource
+
+    words = [sys.executable, "-m", "polyad", "fit", "x.npy", "-r", "2"]
+    (tmp_path / "model.npz").write_text("an earlier model")
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+
+    done = subprocess.run([*words, "-o", "model.npz"], preexec_fn=little_room, capture_output=True)
+    assert done.returncode == 1 and b"cannot write model.npz" in done.stderr
+    assert (tmp_path / "model.npz").read_text() == "an earlier model"
+    assert not list(tmp_path.glob(".polyad*"))
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(words, stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 1 and b"standard output" in done.stderr
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_read_only_folder_is_refused(tmp_path):
+    (tmp_path / "locked").mkdir(0o555)
+    if os.access(tmp_path / "locked", os.W_OK):
+        pytest.skip("this user can write anywhere")
+    done = command("fit", "x.npy", "-r", 2, "-o", "locked/model.npz", status=1)
+    assert "cannot write" in done.stderr and not done.stdout

@@ -1,4 +1,4 @@
-"""A Dask array as the source of a fit. Each pass is one graph, which Dask runs wherever it is set to."""
+"""A Dask array as the source of a fit. Each pass is one graph, which Dask runs."""
 
 from __future__ import annotations
 
@@ -51,7 +51,6 @@ class Chunks:
             if not suits:
                 raise ValueError(f"the weights have shape {weights.shape}, but the data has {x.shape}")
             self._arrays.append(dask.array.broadcast_to(weights, x.shape).rechunk(x.chunks))
-        self._arrays = list(dask.optimize(*self._arrays))
         starts = [np.cumsum((0, *sizes)).tolist() for sizes in x.chunks]
         self._origins = {
             block: [starts[mode][at] for mode, at in enumerate(block)]
@@ -63,20 +62,22 @@ class Chunks:
     def _graph(self, request: bytes) -> Any:
         from dask.delayed import Delayed
         from dask.highlevelgraph import HighLevelGraph
+        from dask.task_spec import DataNode, List, Task, TaskRef
 
         token = uuid.uuid4().hex
         asked, name = f"polyad-request-{token}", f"polyad-pass-{token}"
-        layer: dict[Any, Any] = {asked: request}
-        level = []
+        layer: dict[Any, Any] = {asked: DataNode(asked, request)}
         for block, origin in self._origins.items():
-            values, weights, *_ = [*((array.name, *block) for array in self._arrays), None]
-            level.append((name, *block))
-            layer[level[-1]] = (_answer, asked, values, weights, origin, self.shape)
+            values, weights, *_ = [*(TaskRef((array.name, *block)) for array in self._arrays), None]
+            key: Any = (name, *block)
+            layer[key] = Task(key, _answer, TaskRef(asked), values, weights, origin, self.shape)
+        level = list(layer)[1:]
+        kind = (self.example.dtype.kind == "c", len(self.shape))
         while len(level) > 1:
             groups = [level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN)]
             level = [(f"polyad-sum-{token}", len(layer) + at) for at in range(len(groups))]
             for key, group in zip(level, groups, strict=True):
-                layer[key] = (_combine, asked, group, self.example.dtype.kind == "c", len(self.shape))
+                layer[key] = Task(key, _combine, TaskRef(asked), List(*map(TaskRef, group)), *kind)
         graph = HighLevelGraph.from_collections(name, layer, self._arrays)
         return Delayed(level[0], graph, layer=name)
 

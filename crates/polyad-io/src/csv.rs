@@ -113,10 +113,10 @@ pub fn write_matrix<T: Field>(
 /// The heads of the columns that hold components.
 ///
 /// ```
-/// assert_eq!(polyad_io::csv::components(2), ["component 1", "component 2"]);
+/// assert_eq!(polyad_io::csv::components(2), ["component 0", "component 1"]);
 /// ```
 pub fn components(rank: usize) -> Vec<String> {
-    (1..=rank).map(|number| format!("component {number}")).collect()
+    (0..rank).map(|number| format!("component {number}")).collect()
 }
 
 /// A mode whose slabs all have their own name, as the rows of a long table need.

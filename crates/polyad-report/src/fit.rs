@@ -49,6 +49,7 @@ fn described<'a>(modes: &'a [Mode], shape: &[usize]) -> Vec<Described<'a>> {
         positions: mode
             .axis
             .clone()
+            .filter(|axis| axis.is_sorted() || axis.iter().rev().is_sorted())
             .unwrap_or_else(|| (0..shape[at]).map(|slab| slab as f64).collect()),
         mode,
     };
@@ -63,7 +64,7 @@ fn loadings<T: Field>(fit: &Fit<T>, modes: &[Described<'_>]) -> Vec<Markup> {
     };
     let draw = |at: usize, (label, part): (&str, fn(T) -> f64)| {
         let (mode, mut figure) = (&modes[at], Figure::new(&modes[at].name, &modes[at].name, label));
-        let style = if mode.mode.labels.is_some() && mode.mode.axis.is_none() {
+        let style = if mode.mode.labels.is_some() && (at == 0 || mode.mode.axis.is_none()) {
             Style::Points
         } else {
             Style::Line

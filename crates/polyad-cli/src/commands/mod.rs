@@ -1,6 +1,7 @@
 //! One module a command.
 
 mod bound;
+mod completions;
 mod data;
 mod demo;
 mod fit;
@@ -35,6 +36,8 @@ pub(crate) enum Command {
     Speech(speech::Command),
     #[command(flatten)]
     Signals(signals::Command),
+    /// Prints the script that completes commands and flags in a shell
+    Completions(completions::Completions),
 }
 
 impl Command {
@@ -44,6 +47,7 @@ impl Command {
             Self::Fit(command) => command.run(),
             Self::Rank(command) => command.run(),
             Self::Project(command) => command.run(),
+            Self::Completions(command) => command.run(),
             Self::Simulate(command) => command.run(),
             Self::Bound(command) => command.run(),
             Self::Study(command) => command.run(),

@@ -11,7 +11,7 @@ use crate::problem::{Noise, Shape};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  polyad simulate --shape 8x8x20 --rank 2 --noise cauchy --scale 0.1 -o data.npy --truth truth.npz"
+    after_help = "Example:\n  polyad simulate --shape 8x8x20 --rank 2 --noise cauchy --scale 0.1 -o data.npy"
 )]
 pub(crate) struct Simulate {
     /// The lengths of the modes

@@ -19,7 +19,7 @@ fn help() -> String {
         .map(|preset| format!("  {:<17}{}\n", preset.name, preset.about))
         .collect();
     format!(
-        "Presets:\n{presets}\nExample:\n  polyad study --noise cauchy --level 0.1,1 --methods l2,auto --trials 20 -o study.csv --report study.html"
+        "Presets:\n{presets}\nExample:\n  polyad study --noise cauchy --level 0.1,1 --trials 20 -o study.csv --report study.html"
     )
 }
 

@@ -26,7 +26,7 @@ pub(super) fn against_rank(control: &Control<'_>) -> Result<Findings> {
         noises: names(&["gaussian"]),
         levels: vec![0.05],
         methods: names(&["als", "l2"]),
-        trials: 60,
+        trials: 30,
         ..Study::default()
     };
     let mut findings = study.run(None, control)?;

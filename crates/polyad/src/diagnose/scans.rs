@@ -15,6 +15,8 @@ const LEAST_ENTRIES: f64 = 8.0;
 /// own standard error and the usual difference.
 const LEAST_FAULT: f64 = 0.08;
 const DEVIATIONS: f64 = 7.0;
+/// The share of a faulty scan's squared residual that its gain accounts for.
+const EXPLAINED: f64 = 0.7;
 
 /// A fibre of the data.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -143,8 +145,9 @@ pub(super) fn find<T: Field>(fit: &Fit<T>, data: &dyn Source<T>) -> Result<Found
         };
         let jumps: Vec<_> = (0..scans.len()).filter_map(|flat| Some((flat, jump(flat)?))).collect();
         let usual = median(jumps.iter().map(|(_, jump)| jump.2.abs()).collect());
-        let faulty = jumps.iter().filter(|(_, (jump, error, _))| {
-            jump.abs() > LEAST_FAULT.max(DEVIATIONS * error.max(usual))
+        let faulty = jumps.iter().filter(|(flat, (jump, error, own))| {
+            let explains = own * scans[*flat].cross > EXPLAINED * scans[*flat].residual;
+            explains && jump.abs() > LEAST_FAULT.max(DEVIATIONS * error.max(usual))
         });
         found.faulty.extend(faulty.map(|(flat, (jump, ..))| named(*flat, 1.0 + jump)));
     }

@@ -13,6 +13,8 @@ use crate::{Result, StopReason};
 const CROWDED: f64 = 0.12;
 /// A component that fits noise alone explains at most about this many variances for each loading.
 const NOISE_COMPONENT: f64 = 5.0;
+/// In a shorter mode a column often has one dominant entry by chance.
+const TELLING_LENGTH: usize = 4;
 
 impl<T: Field> Planner<'_, T> {
     /// Whether the model explains the data so clearly that no other start can beat it.
@@ -57,6 +59,20 @@ impl<T: Field> Planner<'_, T> {
         goal: Goal,
     ) -> Result<std::cmp::Ordering> {
         let rival = self.refine(run, route, false, goal)?;
+        // A component spent on an outlier can lower even a robust cost, and still ruins the model.
+        // It counts as signal only if it also tightens the bulk of the residuals.
+        let fewer = spikes(&best.run.factors).cmp(&spikes(&rival.run.factors));
+        let alike = (0.5..2.0).contains(&(rival.verdict.spread / best.verdict.spread));
+        if self.is_robust()
+            && fewer.is_ne()
+            && alike
+            && best.verdict.spread > 100.0 * best.verdict.floor
+        {
+            if fewer.is_gt() {
+                *best = rival;
+            }
+            return Ok(fewer);
+        }
         // Costs compare only under one penalty: that of the tighter fit, kept above rounding.
         let tighter =
             if rival.verdict.spread < best.verdict.spread { &rival.verdict } else { &best.verdict };
@@ -95,10 +111,14 @@ pub(super) fn is_spike<T: Field>(factors: &[Matrix<T>], f: usize) -> bool {
         let squares = factor.column(f).map(T::abs2);
         squares.clone().fold(0.0, f64::max) > 0.95 * squares.sum::<f64>()
     };
-    let long = factors.iter().filter(|factor| factor.rows() > 1);
+    let long = factors.iter().filter(|factor| factor.rows() >= TELLING_LENGTH);
     long.clone().filter(concentrated).count() >= long.count().saturating_sub(1).max(2)
 }
 
+fn spikes<T: Field>(factors: &[Matrix<T>]) -> usize {
+    (0..factors[0].columns()).filter(|&f| is_spike(factors, f)).count()
+}
+
 pub(super) fn has_spike<T: Field>(factors: &[Matrix<T>]) -> bool {
-    (0..factors[0].columns()).any(|f| is_spike(factors, f))
+    spikes(factors) > 0
 }

@@ -19,6 +19,7 @@ const RESTRAINED_ITERATIONS: usize = 8;
 const MOST_STAGES: usize = 40;
 /// `l1` smooths the absolute value, by this much less at each stage.
 const SMOOTHING_STEP: f64 = 0.2;
+const TRIAL_SMOOTHING: f64 = 0.1;
 /// The 99th percentile of |r| over the 90th: 1.6 for Gaussian noise, and 10 for Cauchy noise.
 const HEAVY_TAILS: f64 = 3.0;
 
@@ -85,9 +86,14 @@ impl<T: Field> Planner<'_, T> {
             self.descend(&Objective::SQUARED, &mut run, goal)?;
             return Ok(Candidate { verdict: self.judge(&run, 0.0), run });
         }
-        let least = if self.options.loss == Loss::L1 { self.least_smoothing() } else { 1.0 };
-        let mut smoothing = if earlier.is_some() { least } else { 1.0 };
-        let mut steady = earlier.is_some();
+        let least = match self.options.loss {
+            // A start that is only on trial needs no sharp corners yet.
+            Loss::L1 if goal.tolerance > self.goal().tolerance => TRIAL_SMOOTHING,
+            Loss::L1 => self.least_smoothing(),
+            _ => 1.0,
+        };
+        let mut smoothing = if earlier.is_some() { least.max(TRIAL_SMOOTHING) } else { 1.0 };
+        let mut steady = earlier.is_some() && smoothing == least;
         let mut verdict = earlier.unwrap_or_else(|| self.judge(&run, smoothing));
         let mut wavering = 0;
         for stage in 1.. {
