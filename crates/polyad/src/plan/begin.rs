@@ -17,19 +17,34 @@ const LIGHT_TAILS: f64 = 300.0;
 const HARMLESS_PEAK: f64 = 0.05;
 /// The data is clipped at this multiple of its upper quartile.
 const CLIPPING: f64 = 2.5;
+/// A peak within this factor of the upper quartile is more often the signal's than a spike.
+const LIKELY_SIGNAL: f64 = 20.0;
+
+/// What the data's largest entry could do to a least-squares start.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Peak {
+    Harmless,
+    /// It could capture a component, but the data may well be clean.
+    Doubtful,
+    Spike,
+}
 
 impl<T: Field> Planner<'_, T> {
-    /// The objective whose influence is the data, clipped if the loss is robust; and whether a
-    /// spike could capture a component without that.
-    pub(super) fn clipping(&self) -> (Objective, bool) {
+    /// The objective whose influence is the data, clipped if the loss is robust; and what the
+    /// data's peak could do without that.
+    pub(super) fn clipping(&self) -> (Objective, Peak) {
         let quartile =
             if self.is_robust() { Residuals::new(&self.problem, &[]).quantile(0.75) } else { 0.0 };
         if quartile == 0.0 {
-            return (Objective::SQUARED, false);
+            return (Objective::SQUARED, Peak::Harmless);
         }
         let room = HARMLESS_PEAK * self.problem.observed as f64 / self.options.rank as f64;
-        let spiky = self.problem.peak > room.min(LIGHT_TAILS * LIGHT_TAILS) * quartile * quartile;
-        (Objective::of(Penalty::Huber(CLIPPING * quartile)), spiky)
+        let peak = match self.problem.peak / (quartile * quartile) {
+            square if square <= room.min(LIGHT_TAILS * LIGHT_TAILS) => Peak::Harmless,
+            square if square <= LIKELY_SIGNAL * LIKELY_SIGNAL => Peak::Doubtful,
+            _ => Peak::Spike,
+        };
+        (Objective::of(Penalty::Huber(CLIPPING * quartile)), peak)
     }
 
     pub(super) fn effort(&self, starts: usize, negligible: f64) -> Effort {

@@ -5,6 +5,8 @@ use polyad_kernel::{Field, Matrix, Penalty};
 use super::{Candidate, Planner};
 use crate::algebra::contributions;
 use crate::noise::{NoiseKind, Residuals, Route};
+use crate::random;
+use crate::solve::als::{Sweeper, Target};
 use crate::solve::{Goal, Objective, Run};
 use crate::start::search::{QUICK, is_surely_best};
 use crate::{Result, StopReason};
@@ -15,6 +17,11 @@ const CROWDED: f64 = 0.12;
 const NOISE_COMPONENT: f64 = 5.0;
 /// In a shorter mode a column often has one dominant entry by chance.
 const TELLING_LENGTH: usize = 4;
+/// Components fitted to the residuals to see if any structure is left, the sweeps that they get, and
+/// the most variances for each loading that they then explain of pure noise.
+const PROBES: usize = 2;
+const PROBING_SWEEPS: usize = 3;
+const PROBED_NOISE: f64 = 2.5;
 
 impl<T: Field> Planner<'_, T> {
     /// Whether the model explains the data so clearly that no other start can beat it.
@@ -35,6 +42,37 @@ impl<T: Field> Planner<'_, T> {
             && !has_spike(&run.factors)
             && (residual == 0.0 || self.problem.parameter_share(run.rank()) < CROWDED)
             && !residuals.are_clustered((4.0 * verdict.spread).max(verdict.floor))
+    }
+
+    /// Whether every component is real and the residuals hold no further one. No other minimum can
+    /// then be better by more than noise.
+    pub(super) fn leaves_only_noise(&mut self, best: &Candidate<T>) -> Result<bool> {
+        let (run, verdict) = (&best.run, &best.verdict);
+        let residuals = Residuals::new(&self.problem, &run.factors);
+        let suspect = has_spike(&run.factors)
+            || residuals.are_uneven()
+            || residuals.are_clustered(4.0 * verdict.spread);
+        if suspect || self.problem.parameter_share(run.rank()) >= CROWDED || self.fits_noise(best) {
+            return Ok(false);
+        }
+        let view = match verdict.objective.penalty {
+            Penalty::Squared => Objective::SQUARED,
+            _ => Objective {
+                penalty: Penalty::Huber((2.0 * verdict.spread).max(verdict.floor)),
+                ..verdict.objective.clone()
+            },
+        };
+        let sweeper = Sweeper::new(&self.problem, Target::Influence(&view, &run.factors), PROBES);
+        let (mut found, mut explained) =
+            (random::factors(&mut self.rng, self.problem.shape(), PROBES), None);
+        for _ in 0..PROBING_SWEEPS {
+            explained = sweeper.sweep(&mut found, None)?;
+        }
+        let variance =
+            residuals.moments(&view.penalty, view.grouping)[2] * self.problem.mean_weight();
+        let numbers = (self.problem.shape().iter().sum::<usize>() * T::PARTS) as f64;
+        Ok(explained
+            .is_some_and(|energy| energy < PROBED_NOISE * PROBES as f64 * numbers * variance))
     }
 
     /// Whether the weakest component is no more than what fitting even noise would give. Such a model

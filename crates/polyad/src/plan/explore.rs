@@ -3,6 +3,7 @@
 
 use polyad_kernel::{Field, Matrix, Penalty};
 
+use super::begin::Peak;
 use super::compare::{has_spike, is_spike};
 use super::{Candidate, Planner};
 use crate::algebra::inner_product;
@@ -32,7 +33,8 @@ impl<T: Field> Planner<'_, T> {
             self.problem.rules.conform_zero(&mut run.factors);
             return Ok(Candidate { verdict: self.judge(&run, 1.0), run });
         }
-        let (clipping, spiky) = self.clipping();
+        let (clipping, peak) = self.clipping();
+        let spiky = peak != Peak::Harmless;
         let squared = Objective::SQUARED;
         let (first, other) = if spiky { (&clipping, &squared) } else { (&squared, &clipping) };
         let searches = self.solver.own_loss().is_none()
@@ -45,10 +47,13 @@ impl<T: Field> Planner<'_, T> {
                 self.starts += 1;
                 self.refine(Run::new(factors, 1e-3), route(0), !spiky, goal)?
             }
-            None => {
-                let run = self.first_start(first)?;
-                self.refine(run, route(0), !spiky, trial)?
-            }
+            None => match self.hope_for_clean_data(searches && peak == Peak::Doubtful, trial)? {
+                Some(candidate) => candidate,
+                None => {
+                    let run = self.first_start(first)?;
+                    self.refine(run, route(0), !spiky, trial)?
+                }
+            },
         };
         for start in 1..self.options.starts.unwrap_or(1) {
             if self.monitor.stop.is_none() {
@@ -68,6 +73,16 @@ impl<T: Field> Planner<'_, T> {
             }
         }
         if searches { self.settle(best.run, Some(best.verdict), goal) } else { Ok(best) }
+    }
+
+    /// A plain least-squares fit, if there is `reason` to try one and it finds Gaussian noise.
+    fn hope_for_clean_data(&mut self, reason: bool, goal: Goal) -> Result<Option<Candidate<T>>> {
+        if !reason || self.options.loss != Loss::Auto || !self.problem.rules.is_empty() {
+            return Ok(None);
+        }
+        let mut run = self.first_start(&Objective::SQUARED)?;
+        let verdict = self.try_least_squares(&mut run, goal)?.filter(|_| !has_spike(&run.factors));
+        verdict.map(|verdict| self.settle(run, Some(verdict), goal)).transpose()
     }
 
     fn trial_goal(&self) -> Goal {
@@ -90,7 +105,7 @@ impl<T: Field> Planner<'_, T> {
         let done = |planner: &Self, best: &Candidate<T>| {
             planner.monitor.stop.is_some() || planner.is_proven(best)
         };
-        if done(self, best) {
+        if done(self, best) || self.leaves_only_noise(best)? {
             return Ok(());
         }
         if let Some(other) = other.filter(|other| *other == clipping || self.problem.peak < 1e150) {
@@ -111,7 +126,7 @@ impl<T: Field> Planner<'_, T> {
                 compressed = false;
                 break;
             };
-            if improved && done(self, best) {
+            if improved && (done(self, best) || self.leaves_only_noise(best)?) {
                 return Ok(());
             }
             failures = if improved { 0 } else { failures + 1 };

@@ -165,6 +165,19 @@ impl<T: Field> Planner<'_, T> {
         Ok(())
     }
 
+    /// Under `auto`, takes `run` near a least-squares minimum. Returns the verdict if it is Gaussian.
+    pub(super) fn try_least_squares(
+        &mut self,
+        run: &mut Run<T>,
+        goal: Goal,
+    ) -> Result<Option<Verdict>> {
+        if self.options.loss != Loss::Auto {
+            return Ok(None);
+        }
+        self.descend(&Objective::SQUARED, run, self.leg(run, goal))?;
+        Ok(Some(self.judge(run, 1.0)).filter(|verdict| verdict.objective == Objective::SQUARED))
+    }
+
     /// [`Planner::approach`] if the loss needs it, then [`Planner::settle`]. Data that is `clean`
     /// of spikes tries least squares first.
     pub(super) fn refine(
@@ -191,13 +204,8 @@ impl<T: Field> Planner<'_, T> {
             return Ok(Candidate { verdict: self.judge(&run, self.least_smoothing()), run });
         }
         let convex = matches!(self.options.loss, Loss::L2 | Loss::L1);
-        if clean && self.options.loss == Loss::Auto {
-            let leg = self.leg(&run, goal);
-            self.descend(&Objective::SQUARED, &mut run, leg)?;
-            let verdict = self.judge(&run, 1.0);
-            if verdict.objective == Objective::SQUARED {
-                return self.settle(run, Some(verdict), goal);
-            }
+        if clean && let Some(verdict) = self.try_least_squares(&mut run, goal)? {
+            return self.settle(run, Some(verdict), goal);
         }
         if !convex {
             self.approach(&mut run, route, goal)?;
