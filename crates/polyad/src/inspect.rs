@@ -162,6 +162,16 @@ fn warnings<T: Field>(planner: &Planner<'_, T>, fit: &Fit<T>) -> Vec<Warning> {
             ),
         );
     }
+    let unused: Vec<usize> = (0..fit.model.rank())
+        .filter(|&f| fit.model.weights[f] == 0.0 && problem.energy > 0.0)
+        .collect();
+    if !unused.is_empty() {
+        let message = format!(
+            "components {} (from 0) have weight 0: the data holds nothing for them but outliers; try a lower rank",
+            text::list(unused)
+        );
+        warn(WarningKind::Unused, message);
+    }
     let share = problem.parameter_share(fit.model.rank());
     if share > 1.0 {
         let message = format!(

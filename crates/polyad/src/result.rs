@@ -30,6 +30,8 @@ named! {
         EmptySlabs = "empty-slabs",
         /// The model has as many parameters as the data has numbers.
         Underdetermined = "underdetermined",
+        /// Components have weight 0.
+        Unused = "unused",
         /// Slabs are unlike the others.
         OutlyingSlabs = "outlying-slabs",
         /// A component lies in one slab.

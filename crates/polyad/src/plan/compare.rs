@@ -1,22 +1,22 @@
 //! Judges minima: whether one needs no rival, and which of two is the better.
 
-use polyad_kernel::{Field, Matrix, Penalty};
+use polyad_kernel::{Field, Penalty};
 
+use super::spikes::{has_spike, is_narrow, spikes};
 use super::{Candidate, Planner};
 use crate::algebra::contributions;
+use crate::diagnose::diverging;
 use crate::noise::{NoiseKind, Residuals, Route};
 use crate::random;
 use crate::solve::als::{Sweeper, Target};
 use crate::solve::{Goal, Objective, Run};
 use crate::start::search::{QUICK, is_surely_best};
-use crate::{Result, StopReason};
+use crate::{Model, Result, StopReason};
 
 /// With more parameters than this for each entry, a robust loss has many minima close together.
 const CROWDED: f64 = 0.12;
 /// A component that fits noise alone explains at most about this many variances for each loading.
 const NOISE_COMPONENT: f64 = 5.0;
-/// In a shorter mode a column often has one dominant entry by chance.
-const TELLING_LENGTH: usize = 4;
 /// Components fitted to the residuals to see if any structure is left, the sweeps that they get, and
 /// the most variances for each loading that they then explain of pure noise.
 const PROBES: usize = 2;
@@ -49,7 +49,10 @@ impl<T: Field> Planner<'_, T> {
     pub(super) fn leaves_only_noise(&mut self, best: &Candidate<T>) -> Result<bool> {
         let (run, verdict) = (&best.run, &best.verdict);
         let residuals = Residuals::new(&self.problem, &run.factors);
-        let suspect = has_spike(&run.factors)
+        // With many modes, probes from random starts miss components that a search would find.
+        let suspect = run.factors.len() > 3
+            || (0..run.rank()).any(|f| is_narrow(&run.factors, f))
+            || !diverging(&Model::canonical(run.factors.clone(), 1.0)).is_empty()
             || residuals.are_uneven()
             || residuals.are_clustered(4.0 * verdict.spread);
         if suspect || self.problem.parameter_share(run.rank()) >= CROWDED || self.fits_noise(best) {
@@ -81,10 +84,19 @@ impl<T: Field> Planner<'_, T> {
         let numbers = (self.problem.shape().iter().sum::<usize>() * T::PARTS) as f64;
         let level = NOISE_COMPONENT * numbers * best.verdict.noise.effective_scale.powi(2)
             / self.problem.mean_weight();
-        let roomy = self.problem.parameter_share(best.run.rank()) < CROWDED;
-        roomy
-            && contributions(&best.run.factors).into_iter().any(|contribution| contribution < level)
-            && !Residuals::new(&self.problem, &best.run.factors).are_uneven()
+        let factors = &best.run.factors;
+        let is_noise: Vec<bool> =
+            contributions(factors).into_iter().map(|contribution| contribution < level).collect();
+        let has_peaks = (0..is_noise.len()).any(|f| !is_noise[f] && is_narrow(factors, f));
+        if has_peaks
+            || !is_noise.contains(&true)
+            || factors.len() > 4
+            || self.problem.parameter_share(is_noise.len()) >= CROWDED
+        {
+            return false;
+        }
+        let residuals = Residuals::new(&self.problem, factors);
+        !residuals.are_uneven() && !residuals.are_clustered(4.0 * best.verdict.spread)
     }
 
     /// Refines `run`, and makes it the best if it is. Returns how it compared, with differences
@@ -141,22 +153,4 @@ impl<T: Field> Planner<'_, T> {
             old.total_cmp(&new)
         })
     }
-}
-
-/// Whether a component lies on a single entry or fibre, as one does that a spike has captured.
-pub(super) fn is_spike<T: Field>(factors: &[Matrix<T>], f: usize) -> bool {
-    let concentrated = |factor: &&Matrix<T>| {
-        let squares = factor.column(f).map(T::abs2);
-        squares.clone().fold(0.0, f64::max) > 0.95 * squares.sum::<f64>()
-    };
-    let long = factors.iter().filter(|factor| factor.rows() >= TELLING_LENGTH);
-    long.clone().filter(concentrated).count() >= long.count().saturating_sub(1).max(2)
-}
-
-fn spikes<T: Field>(factors: &[Matrix<T>]) -> usize {
-    (0..factors[0].columns()).filter(|&f| is_spike(factors, f)).count()
-}
-
-pub(super) fn has_spike<T: Field>(factors: &[Matrix<T>]) -> bool {
-    spikes(factors) > 0
 }

@@ -4,7 +4,7 @@
 use polyad_kernel::{Field, Matrix, Penalty};
 
 use super::begin::Peak;
-use super::compare::{has_spike, is_spike};
+use super::spikes::{has_spike, is_narrow, is_spike};
 use super::{Candidate, Planner};
 use crate::algebra::inner_product;
 use crate::noise::{NoiseKind, Route};
@@ -72,7 +72,11 @@ impl<T: Field> Planner<'_, T> {
                 self.look_further(&mut best, &clipping, Some(&clipping))?;
             }
         }
-        if searches { self.settle(best.run, Some(best.verdict), goal) } else { Ok(best) }
+        if searches {
+            best = self.settle(best.run, Some(best.verdict), goal)?;
+            self.drop_spikes(&mut best)?;
+        }
+        Ok(best)
     }
 
     /// A plain least-squares fit, if there is `reason` to try one and it finds Gaussian noise.
@@ -145,6 +149,7 @@ impl<T: Field> Planner<'_, T> {
         let starts = match (compressed, sparse) {
             (false, _) | (_, true) => affordable(work, 3e6, 2..=16),
             _ if best.verdict.objective.is_plain(&self.problem) => 0,
+            _ if best.run.factors.len() > 4 => affordable(work, 3e6, 1..=16),
             _ => affordable(work, 5e5, 0..=16),
         };
         let mut hits = 1;
@@ -199,8 +204,8 @@ impl<T: Field> Planner<'_, T> {
         let view = Objective { penalty, ..verdict.objective.clone() };
         let mut model = best.run.factors.clone();
         if self.is_robust() {
-            let kept: Vec<T> =
-                (0..rank).map(|f| T::real(f64::from(!is_spike(&model, f)))).collect();
+            let suspect = if route == Route::Clipping { is_spike } else { is_narrow };
+            let kept: Vec<T> = (0..rank).map(|f| T::real(f64::from(!suspect(&model, f)))).collect();
             model[0].scale_columns(&kept);
         }
         let Some(core) =

@@ -6,6 +6,7 @@ mod compare;
 mod explore;
 mod isolate;
 mod settle;
+mod spikes;
 
 use polyad_kernel::{Field, Matrix, Threads, c64};
 
