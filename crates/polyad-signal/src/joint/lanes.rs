@@ -1,0 +1,228 @@
+//! Eight real or complex numbers that move together, each of its own problem. Inlined under
+//! `simd::vectorized`, every operator is one or two vector instructions.
+
+use std::ops::{Add, AddAssign, Div, Mul, Sub};
+
+use polyad::c64;
+
+/// Problems solved at once: the `f64` lanes of the widest vector.
+pub(crate) const LANES: usize = polyad::algebra::simd::MAX_LANES;
+
+/// One real number of each problem.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(64))]
+pub(crate) struct Real(pub [f64; LANES]);
+
+impl Real {
+    pub const ZERO: Self = Self::splat(0.0);
+    pub const ONE: Self = Self::splat(1.0);
+
+    #[inline(always)]
+    pub const fn splat(value: f64) -> Self {
+        Self([value; LANES])
+    }
+
+    #[inline(always)]
+    pub fn from_fn(value: impl Fn(usize) -> f64) -> Self {
+        let mut lanes = [0.0; LANES];
+        for lane in 0..LANES {
+            lanes[lane] = value(lane);
+        }
+        Self(lanes)
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Self::from_fn(|lane| self.0[lane].sqrt())
+    }
+
+    /// `then` where `self > limit`, and `otherwise` elsewhere.
+    #[inline(always)]
+    pub fn above(self, limit: Self, then: Self, otherwise: Self) -> Self {
+        Self::from_fn(|n| if self.0[n] > limit.0[n] { then.0[n] } else { otherwise.0[n] })
+    }
+
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        self.above(other, self, other)
+    }
+
+    /// The sum over the lanes.
+    #[inline(always)]
+    pub fn sum(self) -> f64 {
+        let [a, b, c, d, e, f, g, h] = self.0;
+        ((a + e) + (c + g)) + ((b + f) + (d + h))
+    }
+}
+
+macro_rules! operator {
+    ($trait:ident, $method:ident) => {
+        impl $trait for Real {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self::from_fn(|lane| self.0[lane].$method(other.0[lane]))
+            }
+        }
+
+        impl $trait<f64> for Real {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: f64) -> Self {
+                self.$method(Self::splat(other))
+            }
+        }
+    };
+}
+operator!(Add, add);
+operator!(Sub, sub);
+operator!(Mul, mul);
+operator!(Div, div);
+
+impl AddAssign for Real {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+/// `Σ values`.
+#[inline(always)]
+pub(crate) fn total(values: &[Real]) -> Real {
+    let mut sum = Real::ZERO;
+    for &value in values {
+        sum += value;
+    }
+    sum
+}
+
+/// `Σ a b`, in two chains so that one addition need not wait for the last.
+#[inline(always)]
+pub(crate) fn dot(a: &[Real], b: &[Real]) -> Real {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<2>(), b[..a.len()].as_chunks::<2>());
+    let (mut even, mut odd) = (Real::ZERO, Real::ZERO);
+    for (a, b) in a.iter().zip(b) {
+        even += a[0] * b[0];
+        odd += a[1] * b[1];
+    }
+    if let ([a], [b]) = (a_rest, b_rest) {
+        even += *a * *b;
+    }
+    even + odd
+}
+
+/// One complex number of each problem.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Complex {
+    pub re: Real,
+    pub im: Real,
+}
+
+impl Complex {
+    pub const ZERO: Self = Self::real(Real::ZERO);
+
+    #[inline(always)]
+    pub const fn real(re: Real) -> Self {
+        Self { re, im: Real::ZERO }
+    }
+
+    pub fn splat(value: c64) -> Self {
+        Self { re: Real::splat(value.re), im: Real::splat(value.im) }
+    }
+
+    pub fn lane(&self, lane: usize) -> c64 {
+        c64::new(self.re.0[lane], self.im.0[lane])
+    }
+
+    #[inline(always)]
+    pub fn conj(self) -> Self {
+        Self { re: self.re, im: self.im * -1.0 }
+    }
+
+    #[inline(always)]
+    pub fn abs2(self) -> Real {
+        self.re * self.re + self.im * self.im
+    }
+
+    /// `self conj(other)`.
+    #[inline(always)]
+    pub fn times_conj(self, other: Self) -> Self {
+        Self {
+            re: self.re * other.re + self.im * other.im,
+            im: self.im * other.re - self.re * other.im,
+        }
+    }
+}
+
+impl Add for Complex {
+    type Output = Self;
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self { re: self.re + other.re, im: self.im + other.im }
+    }
+}
+
+impl AddAssign for Complex {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl Sub for Complex {
+    type Output = Self;
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self { re: self.re - other.re, im: self.im - other.im }
+    }
+}
+
+impl Mul for Complex {
+    type Output = Self;
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        Self {
+            re: self.re * other.re - self.im * other.im,
+            im: self.re * other.im + self.im * other.re,
+        }
+    }
+}
+
+impl Mul<Real> for Complex {
+    type Output = Self;
+    #[inline(always)]
+    fn mul(self, factor: Real) -> Self {
+        Self { re: self.re * factor, im: self.im * factor }
+    }
+}
+
+/// `Σ a conj(b)`.
+#[inline(always)]
+pub(crate) fn inner(a: &[Complex], b: &[Complex]) -> Complex {
+    let mut sum = Complex::ZERO;
+    for (&a, &b) in a.iter().zip(b) {
+        sum += a.times_conj(b);
+    }
+    sum
+}
+
+/// `Σ a b`.
+#[inline(always)]
+pub(crate) fn combine(a: &[Complex], b: &[Complex]) -> Complex {
+    let mut sum = Complex::ZERO;
+    for (&a, &b) in a.iter().zip(b) {
+        sum += a * b;
+    }
+    sum
+}
+
+/// Runs a block with the processor's widest vectors. What it calls must be `#[inline(always)]`.
+macro_rules! wide {
+    ($work:expr) => {
+        polyad::algebra::simd::vectorized(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+pub(crate) use wide;
