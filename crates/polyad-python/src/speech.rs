@@ -1,7 +1,93 @@
 //! Bindings for speech.
 
+use numpy::PyReadonlyArray2;
+use polyad::ndarray::{Array2, ArrayView2};
+use polyad_signal::speech::{self, Channels, Options, Recording};
 use pyo3::prelude::*;
 
-pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::arrays::to_numpy;
+use crate::errors::Outcome;
+use crate::options::whole;
+
+/// Samples × channels.
+#[derive(FromPyObject)]
+enum Audio<'py> {
+    Double(PyReadonlyArray2<'py, f64>),
+    Single(PyReadonlyArray2<'py, f32>),
+}
+
+type Count<'py> = Option<Bound<'py, PyAny>>;
+
+fn options(sources: Count<'_>, online: bool, repair: bool, threads: Count<'_>) -> Outcome<Options> {
+    let count = |name, value: Count<'_>| value.map(|value| whole(name, &value)).transpose();
+    Ok(Options { sources: count("sources", sources)?, online, repair, threads: count("threads", threads)? })
+}
+
+fn run<T: Copy + Into<f64> + Sync>(
+    py: Python<'_>,
+    mut audio: ArrayView2<'_, T>,
+    sample_rate: f64,
+    options: &Options,
+) -> Outcome<(Array2<f64>, Vec<String>)> {
+    py.detach(|| {
+        let plan = options.plan(&mut audio, sample_rate)?;
+        let uninterrupted = || Outcome::Ok(Python::attach(|py| py.check_signals())?);
+        Ok((plan.collect(&mut audio, uninterrupted)?, plan.warnings))
+    })
+}
+
+/// The tracks, and any warnings.
+#[pyfunction]
+fn separate<'py>(
+    py: Python<'py>,
+    audio: Audio<'py>,
+    sample_rate: f64,
+    sources: Count<'py>,
+    online: bool,
+    repair: bool,
+    threads: Count<'py>,
+) -> Outcome<(Bound<'py, PyAny>, Vec<String>)> {
+    let options = options(sources, online, repair, threads)?;
+    let (tracks, warnings) = match audio {
+        Audio::Double(audio) => run(py, audio.as_array(), sample_rate, &options),
+        Audio::Single(audio) => run(py, audio.as_array(), sample_rate, &options),
+    }?;
+    Ok((to_numpy(py, tracks), warnings))
+}
+
+fn columns(py: Python<'_>, tracks: Channels) -> Bound<'_, PyAny> {
+    to_numpy(py, Array2::from_shape_fn((tracks[0].len(), tracks.len()), |(n, track)| tracks[track][n]))
+}
+
+#[pyclass(module = "polyad._core")]
+struct SpeechStream(speech::Stream);
+
+#[pymethods]
+impl SpeechStream {
+    #[new]
+    fn new(channels: &Bound<'_, PyAny>, sample_rate: f64, sources: Count<'_>, repair: bool, threads: Count<'_>) -> Outcome<Self> {
+        let options = options(sources, true, repair, threads)?;
+        Ok(Self(speech::Stream::new(&options, whole("channels", channels)?, sample_rate)?))
+    }
+
+    fn delay(&self) -> usize {
+        self.0.delay()
+    }
+
+    fn push<'py>(&mut self, py: Python<'py>, block: Audio<'py>) -> Outcome<Bound<'py, PyAny>> {
+        let block = match block {
+            Audio::Double(block) => block.as_array().read(0..usize::MAX),
+            Audio::Single(block) => block.as_array().read(0..usize::MAX),
+        }?;
+        Ok(columns(py, py.detach(|| self.0.push(&block))?))
+    }
+
+    fn finish<'py>(&mut self, py: Python<'py>) -> Bound<'py, PyAny> {
+        columns(py, py.detach(|| self.0.finish()))
+    }
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<SpeechStream>()?;
+    module.add_function(wrap_pyfunction!(separate, module)?)
 }

@@ -1,12 +1,171 @@
-//! Commands for speech.
+//! `polyad separate`.
 
-use crate::failure::Outcome;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use indicatif::{ProgressBar, ProgressFinish};
+use polyad_io::audio::{Microphones, Track};
+use polyad_io::output;
+use polyad_signal::speech::{self, Channels, Options, Plan, Recording, Spectrogram};
+
+use crate::console;
+use crate::failure::{Failure, Outcome};
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Turns a multichannel room recording into one track a talker
+    Separate(Separate),
+}
 
 impl Command {
     pub fn run(self) -> Outcome {
-        match self {}
+        match self {
+            Self::Separate(command) => command.run(),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  polyad separate meeting.wav --sources 2 -o talkers/\n  \
+    polyad separate left.flac right.flac --online -o talkers/ --report report.html")]
+pub(crate) struct Separate {
+    /// WAV or FLAC: one file of 2 to 16 channels, or one file a microphone
+    #[arg(required = true)]
+    audio: Vec<PathBuf>,
+    /// The number of talkers: 2 to 8, and at most one a microphone [default: estimated]
+    #[arg(short, long)]
+    sources: Option<usize>,
+    /// The folder for talker-1.wav, talker-2.wav, …
+    #[arg(short, long)]
+    output: PathBuf,
+    /// Work block by block, and so follow talkers who move
+    #[arg(long)]
+    online: bool,
+    /// Leave clicks and impulsive noise in
+    #[arg(long)]
+    no_repair: bool,
+    /// Where to write a page of spectrograms and of who speaks when
+    #[arg(long)]
+    report: Option<PathBuf>,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+    /// The most threads [default: all]
+    #[arg(long)]
+    threads: Option<usize>,
+}
+
+struct Files(Microphones);
+
+impl Recording for Files {
+    type Error = Failure;
+
+    fn channels(&self) -> usize {
+        self.0.channels()
+    }
+
+    fn read(&mut self, samples: Range<usize>) -> Outcome<Channels> {
+        Ok(self.0.read(samples)?)
+    }
+}
+
+#[derive(serde::Serialize)]
+struct Printed {
+    sources: usize,
+    seconds: f64,
+    repaired: f64,
+    tracks: Vec<Talker>,
+    warnings: Vec<String>,
+}
+
+#[derive(serde::Serialize)]
+struct Talker {
+    path: String,
+    peak: f64,
+    turns: Vec<Range<f64>>,
+}
+
+impl Separate {
+    pub fn run(self) -> Outcome {
+        let Self { sources, online, threads, .. } = self;
+        let options = Options { sources, online, repair: !self.no_repair, threads };
+        let mut files = Files(Microphones::open(&self.audio)?);
+        let rate = files.0.sample_rate();
+        let plan = options.plan(&mut files, rate.into())?;
+        let paths = self.prepare(&plan)?;
+
+        let mut tracks = paths.iter().map(|path| Track::new(path, rate, plan.length)).collect::<Result<Vec<_>, _>>()?;
+        let mut after: Vec<_> = paths.iter().map(|_| Spectrogram::new(plan.length, rate.into())).collect();
+        let bar = ProgressBar::new(plan.length as u64 / u64::from(rate)).with_finish(ProgressFinish::AndClear);
+        let mut done = 0;
+        let repaired = plan.run(&mut files, |pieces| {
+            for ((piece, track), spectrogram) in pieces.iter().zip(&mut tracks).zip(&mut after) {
+                track.push(piece)?;
+                spectrogram.push(piece);
+            }
+            done += pieces[0].len() as u64;
+            bar.set_position(done / u64::from(rate));
+            Outcome::Ok(())
+        })?;
+        drop(bar);
+
+        let mut printed = Printed {
+            sources: plan.sources,
+            seconds: after[0].seconds(),
+            repaired,
+            tracks: Vec::new(),
+            warnings: plan.warnings.iter().cloned().chain(files.0.shortfalls()).collect(),
+        };
+        for ((track, path), turns) in tracks.into_iter().zip(&paths).zip(speech::turns(&after)) {
+            let (path, peak) = (path.display().to_string(), track.save()?);
+            if peak > 1.0 {
+                printed.warnings.push(format!(
+                    "{path} peaks {:.1} dB above full scale; the file is not clipped, but turn it down before playing it",
+                    20.0 * peak.log10()
+                ));
+            }
+            printed.tracks.push(Talker { path, peak, turns });
+        }
+        let stale = self.track_path(plan.sources);
+        if stale.exists() {
+            printed.warnings.push(format!("{} is not from this run", stale.display()));
+        }
+        //REPORT
+        printed.warnings.iter().for_each(|warning| console::note(format_args!("warning: {warning}")));
+        if self.json { console::json(&printed) } else { self.describe(&printed) }
+    }
+
+    fn track_path(&self, talker: usize) -> PathBuf {
+        self.output.join(format!("talker-{}.wav", talker + 1))
+    }
+
+    /// Makes the folder, checks that every output can be written, and returns the tracks' paths.
+    fn prepare(&self, plan: &Plan) -> Outcome<Vec<PathBuf>> {
+        let folder = &self.output;
+        if folder.is_file() {
+            let text = "this is a file, but the output must be a folder".into();
+            return Err(polyad_io::Error::Invalid(folder.clone(), text).into());
+        }
+        std::fs::create_dir_all(folder).map_err(|error| polyad_io::Error::Write(folder.clone(), error))?;
+        let inputs: Vec<&Path> = self.audio.iter().map(PathBuf::as_path).collect();
+        let paths: Vec<PathBuf> = (0..plan.sources).map(|talker| self.track_path(talker)).collect();
+        paths.iter().chain(&self.report).try_for_each(|path| output::check(path, &inputs))?;
+        if let Some(report) = self.report.as_ref().filter(|path| path.extension().is_some_and(|end| end == "wav")) {
+            let text = "a report is a web page, and must not take the name of a track".into();
+            return Err(polyad_io::Error::Invalid(report.clone(), text).into());
+        }
+        Ok(paths)
+    }
+
+    fn describe(&self, printed: &Printed) -> Outcome {
+        let how = if self.sources.is_some() { "" } else { " (estimated)" };
+        console::result(format_args!("{} talkers{how} in {:.1} s", printed.sources, printed.seconds))?;
+        if printed.repaired > 0.0 {
+            console::result(format_args!("removed impulses with {:.1}% of the energy", 100.0 * printed.repaired))?;
+        }
+        printed.tracks.iter().try_for_each(|Talker { path, turns, .. }| {
+            let seconds = turns.iter().fold(0.0, |sum, turn| sum + turn.end - turn.start);
+            console::result(format_args!("{path}  speaks for {seconds:.1} s"))
+        })
     }
 }

@@ -88,10 +88,9 @@ impl Matrices {
         product
     }
 
-    /// `selfᴴ (self selfᴴ)⁻¹`, which is the inverse of a square matrix. It is always finite.
-    pub fn inverse(&self) -> Self {
+    /// Gauss-Jordan elimination of `G = self selfᴴ`: its pivots `D`, and `D G⁻¹ self`.
+    fn eliminate(&self) -> (Vec<Real>, Self) {
         let (mut gram, mut solved) = (self.times_adjoint(self), self.clone());
-        let mut inverse = Self::zeros(self.columns, self.rows);
         wide!({
             for n in 0..self.rows {
                 gram[(n, n)].re = gram[(n, n)].re * (1.0 + GRAM_RIDGE) + TINY;
@@ -107,14 +106,25 @@ impl Matrices {
                     }
                 }
             }
-            for n in 0..self.rows {
-                let reciprocal = Real::ONE / gram[(n, n)].re;
-                for j in 0..self.columns {
-                    inverse[(j, n)] = solved[(n, j)].conj() * reciprocal;
-                }
+        });
+        ((0..self.rows).map(|n| gram[(n, n)].re).collect(), solved)
+    }
+
+    /// `selfᴴ (self selfᴴ)⁻¹`, which is the inverse of a square matrix. It is always finite.
+    pub fn inverse(&self) -> Self {
+        let ((pivots, solved), mut inverse) = (self.eliminate(), Self::zeros(self.columns, self.rows));
+        wide!(for (n, &pivot) in pivots.iter().enumerate() {
+            let reciprocal = Real::ONE / pivot;
+            for j in 0..self.columns {
+                inverse[(j, n)] = solved[(n, j)].conj() * reciprocal;
             }
         });
         inverse
+    }
+
+    /// `det(self selfᴴ)`.
+    pub fn squared_volume(&self) -> Real {
+        self.eliminate().0.into_iter().fold(Real::ONE, |product, pivot| product * pivot)
     }
 
     /// `[aᵀ self conj(a), bᵀ self conj(b)]` and `bᵀ self conj(a)`, for Hermitian `self`.
