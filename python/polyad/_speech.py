@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from polyad import _core
 from polyad._arrays import Array, numbers
 
-__all__ = ["SpeechStream", "separate"]
+__all__ = ["SpeechStream", "repair_clicks", "separate"]
 
 
 def _audio(audio: ArrayLike) -> Array:
@@ -55,6 +55,17 @@ def separate(
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return tracks
+
+
+def repair_clicks(audio: ArrayLike, sample_rate: float) -> Array:
+    """Removes clicks and impulsive noise from samples × microphones, as `separate` does first.
+
+    >>> audio = np.random.default_rng(0).normal(size=(8000, 2))
+    >>> audio[4000, 0] = 100
+    >>> bool(repair_clicks(audio, 8000).max() < 5)
+    True
+    """
+    return _core.repair_clicks(_audio(audio).astype(float, copy=False), sample_rate)
 
 
 class SpeechStream:

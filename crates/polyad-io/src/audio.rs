@@ -51,8 +51,14 @@ impl Sound {
             return Err(fault!("this is not a regular file").in_file(path));
         }
         let (mut file, mut header) = (File::open(path).map_err(unreadable)?, Vec::new());
-        (&file).take(HEADER_BYTES).read_to_end(&mut header).and_then(|_| file.rewind()).map_err(unreadable)?;
-        check_wav_format(&header).and_then(|()| Self::probe(path, file)).map_err(|fault| fault.in_file(path))
+        (&file)
+            .take(HEADER_BYTES)
+            .read_to_end(&mut header)
+            .and_then(|_| file.rewind())
+            .map_err(unreadable)?;
+        check_wav_format(&header)
+            .and_then(|()| Self::probe(path, file))
+            .map_err(|fault| fault.in_file(path))
     }
 
     fn probe(path: &Path, file: File) -> Parsed<Self> {
@@ -61,9 +67,12 @@ impl Sound {
             .format(&Default::default(), stream, &Default::default(), &Default::default())
             .map_err(|error| fault!("this is not a readable WAV or FLAC file ({error})"))?
             .format;
-        let codec = &format.default_track().ok_or_else(|| fault!("the file holds no sound"))?.codec_params;
+        let codec =
+            &format.default_track().ok_or_else(|| fault!("the file holds no sound"))?.codec_params;
         let decoder = get_codecs().make(codec, &Default::default())?;
-        let (Some(sample_rate), Some(channels)) = (codec.sample_rate, codec.channels.filter(|all| all.count() > 0)) else {
+        let (Some(sample_rate), Some(channels)) =
+            (codec.sample_rate, codec.channels.filter(|all| all.count() > 0))
+        else {
             return Err(fault!("the file does not state its sample rate and channels"));
         };
         let pending = vec![Vec::new(); channels.count()];
@@ -73,11 +82,14 @@ impl Sound {
     /// Decodes the next packet. Returns whether there was one.
     fn decode(&mut self) -> Parsed<bool> {
         let packet = match self.format.next_packet() {
-            Err(Undecodable::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof => return Ok(false),
+            Err(Undecodable::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof => {
+                return Ok(false);
+            }
             packet => packet?,
         };
         let packed = self.decoder.decode(&packet)?;
-        if packet.ts != self.decoded as u64 || packed.spec().channels.count() != self.pending.len() {
+        if packet.ts != self.decoded as u64 || packed.spec().channels.count() != self.pending.len()
+        {
             return Err(fault!("the file is damaged after sample {}", self.decoded));
         }
         let mut samples = packed.make_equivalent::<f64>();
@@ -106,7 +118,9 @@ impl Sound {
         }
         loop {
             self.take(samples.start);
-            if self.decoded >= samples.end || !self.decode().map_err(|fault| fault.in_file(&self.path))? {
+            if self.decoded >= samples.end
+                || !self.decode().map_err(|fault| fault.in_file(&self.path))?
+            {
                 return Ok(self.take(samples.end));
             }
         }
@@ -128,10 +142,14 @@ pub struct Microphones(Vec<Sound>);
 impl Microphones {
     /// Opens the files, which must share one sample rate.
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self> {
-        let sounds = paths.iter().map(|path| Sound::open(path.as_ref())).collect::<Result<Vec<_>>>()?;
-        if let Some([first, other]) = sounds.array_windows().find(|[a, b]| a.sample_rate != b.sample_rate) {
+        let sounds =
+            paths.iter().map(|path| Sound::open(path.as_ref())).collect::<Result<Vec<_>>>()?;
+        if let Some([first, other]) =
+            sounds.array_windows().find(|[a, b]| a.sample_rate != b.sample_rate)
+        {
             let (name, theirs, ours) = (first.path.display(), first.sample_rate, other.sample_rate);
-            return Err(fault!("the sample rate is {ours} Hz, but that of {name} is {theirs} Hz").in_file(&other.path));
+            return Err(fault!("the sample rate is {ours} Hz, but that of {name} is {theirs} Hz")
+                .in_file(&other.path));
         }
         Ok(Self(sounds))
     }
@@ -148,11 +166,14 @@ impl Microphones {
 
     /// These samples of each channel; fewer at the end. Going back decodes from the start again.
     pub fn read(&mut self, samples: Range<usize>) -> Result<Vec<Vec<f64>>> {
-        let parts = self.0.iter_mut().map(|sound| sound.read(&samples)).collect::<Result<Vec<_>>>()?;
+        let parts =
+            self.0.iter_mut().map(|sound| sound.read(&samples)).collect::<Result<Vec<_>>>()?;
         let longest = parts.iter().map(|part| part[0].len()).max();
         if let Some(short) = parts.iter().position(|part| Some(part[0].len()) != longest) {
             let Sound { path, decoded, .. } = &self.0[short];
-            let fault = fault!("it ends after {decoded} samples, before the others; the files must be equally long");
+            let fault = fault!(
+                "it ends after {decoded} samples, before the others; the files must be equally long"
+            );
             return Err(fault.in_file(path));
         }
         Ok(parts.into_iter().flatten().collect())
@@ -161,7 +182,8 @@ impl Microphones {
     /// A note for each file that holds fewer samples than its header states, once all is read.
     pub fn shortfalls(&self) -> impl Iterator<Item = String> {
         self.0.iter().filter_map(|Sound { path, decoder, decoded, .. }| {
-            let stated = decoder.codec_params().n_frames.filter(|&stated| stated > *decoded as u64)?;
+            let stated =
+                decoder.codec_params().n_frames.filter(|&stated| stated > *decoded as u64)?;
             Some(format!("{} is cut short: it holds {decoded} of {stated} samples", path.display()))
         })
     }
@@ -177,20 +199,30 @@ pub struct Track {
 }
 
 fn unwritable(path: &Path, error: hound::Error) -> Error {
-    Error::Write(path.into(), match error {
-        hound::Error::IoError(error) => error,
-        error => io::Error::other(error),
-    })
+    Error::Write(
+        path.into(),
+        match error {
+            hound::Error::IoError(error) => error,
+            error => io::Error::other(error),
+        },
+    )
 }
 
 impl Track {
     /// A track of `length` samples, to be saved at `path`.
     pub fn new(path: &Path, sample_rate: u32, length: usize) -> Result<Self> {
         if length > MOST_WAV_SAMPLES {
-            let fault = fault!("{length} samples exceed the {MOST_WAV_SAMPLES} of a WAV file; split the recording");
+            let fault = fault!(
+                "{length} samples exceed the {MOST_WAV_SAMPLES} of a WAV file; split the recording"
+            );
             return Err(fault.in_file(path));
         }
-        let spec = WavSpec { channels: 1, sample_rate, bits_per_sample: 32, sample_format: SampleFormat::Float };
+        let spec = WavSpec {
+            channels: 1,
+            sample_rate,
+            bits_per_sample: 32,
+            sample_format: SampleFormat::Float,
+        };
         let attempt = || {
             let spool = tempfile::tempfile_in(std::path::absolute(path)?.with_file_name(""))?;
             let writer = WavWriter::new(BufWriter::new(spool.try_clone()?), spec)?;
@@ -202,7 +234,8 @@ impl Track {
     /// Adds samples.
     pub fn push(&mut self, samples: &[f64]) -> Result<()> {
         self.peak = samples.iter().fold(self.peak, |peak, sample| peak.max(sample.abs()));
-        let written = samples.iter().try_for_each(|&sample| self.writer.write_sample(sample as f32));
+        let written =
+            samples.iter().try_for_each(|&sample| self.writer.write_sample(sample as f32));
         written.map_err(|error| unwritable(&self.path, error))
     }
 
@@ -210,7 +243,9 @@ impl Track {
     pub fn save(self) -> Result<f64> {
         let Self { path, mut spool, writer, peak } = self;
         writer.finalize().map_err(|error| unwritable(&path, error))?;
-        output::write(&path, |file| spool.rewind().and_then(|()| io::copy(&mut spool, file)).map(drop))?;
+        output::write(&path, |file| {
+            spool.rewind().and_then(|()| io::copy(&mut spool, file)).map(drop)
+        })?;
         Ok(peak)
     }
 }

@@ -20,7 +20,12 @@ type Count<'py> = Option<Bound<'py, PyAny>>;
 
 fn options(sources: Count<'_>, online: bool, repair: bool, threads: Count<'_>) -> Outcome<Options> {
     let count = |name, value: Count<'_>| value.map(|value| whole(name, &value)).transpose();
-    Ok(Options { sources: count("sources", sources)?, online, repair, threads: count("threads", threads)? })
+    Ok(Options {
+        sources: count("sources", sources)?,
+        online,
+        repair,
+        threads: count("threads", threads)?,
+    })
 }
 
 fn run<T: Copy + Into<f64> + Sync>(
@@ -55,8 +60,21 @@ fn separate<'py>(
     Ok((to_numpy(py, tracks), warnings))
 }
 
+#[pyfunction]
+fn repair_clicks<'py>(
+    py: Python<'py>,
+    audio: PyReadonlyArray2<'py, f64>,
+    sample_rate: f64,
+) -> Outcome<Bound<'py, PyAny>> {
+    let audio = audio.as_array();
+    Ok(to_numpy(py, py.detach(|| speech::repair_clicks(audio, sample_rate))?))
+}
+
 fn columns(py: Python<'_>, tracks: Channels) -> Bound<'_, PyAny> {
-    to_numpy(py, Array2::from_shape_fn((tracks[0].len(), tracks.len()), |(n, track)| tracks[track][n]))
+    to_numpy(
+        py,
+        Array2::from_shape_fn((tracks[0].len(), tracks.len()), |(n, track)| tracks[track][n]),
+    )
 }
 
 #[pyclass(module = "polyad._core")]
@@ -65,7 +83,13 @@ struct SpeechStream(speech::Stream);
 #[pymethods]
 impl SpeechStream {
     #[new]
-    fn new(channels: &Bound<'_, PyAny>, sample_rate: f64, sources: Count<'_>, repair: bool, threads: Count<'_>) -> Outcome<Self> {
+    fn new(
+        channels: &Bound<'_, PyAny>,
+        sample_rate: f64,
+        sources: Count<'_>,
+        repair: bool,
+        threads: Count<'_>,
+    ) -> Outcome<Self> {
         let options = options(sources, true, repair, threads)?;
         Ok(Self(speech::Stream::new(&options, whole("channels", channels)?, sample_rate)?))
     }
@@ -89,5 +113,6 @@ impl SpeechStream {
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<SpeechStream>()?;
+    module.add_function(wrap_pyfunction!(repair_clicks, module)?)?;
     module.add_function(wrap_pyfunction!(separate, module)?)
 }

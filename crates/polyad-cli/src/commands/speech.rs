@@ -1,5 +1,6 @@
 //! `polyad separate`.
 
+use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -94,9 +95,14 @@ impl Separate {
         let plan = options.plan(&mut files, rate.into())?;
         let paths = self.prepare(&plan)?;
 
-        let mut tracks = paths.iter().map(|path| Track::new(path, rate, plan.length)).collect::<Result<Vec<_>, _>>()?;
-        let mut after: Vec<_> = paths.iter().map(|_| Spectrogram::new(plan.length, rate.into())).collect();
-        let bar = ProgressBar::new(plan.length as u64 / u64::from(rate)).with_finish(ProgressFinish::AndClear);
+        let mut tracks = paths
+            .iter()
+            .map(|path| Track::new(path, rate, plan.length))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut after: Vec<_> =
+            paths.iter().map(|_| Spectrogram::new(plan.length, rate.into())).collect();
+        let bar = ProgressBar::new(plan.length as u64 / u64::from(rate))
+            .with_finish(ProgressFinish::AndClear);
         let mut done = 0;
         let repaired = plan.run(&mut files, |pieces| {
             for ((piece, track), spectrogram) in pieces.iter().zip(&mut tracks).zip(&mut after) {
@@ -130,8 +136,16 @@ impl Separate {
         if stale.exists() {
             printed.warnings.push(format!("{} is not from this run", stale.display()));
         }
-        //REPORT
-        printed.warnings.iter().for_each(|warning| console::note(format_args!("warning: {warning}")));
+        if let Some(path) = &self.report {
+            let name = polyad::text::list(self.audio.iter().map(|path| path.display()));
+            let before = plan.before(&mut files)?;
+            let page = polyad_report::speech::page_of(&name, &before, &after, &printed.warnings);
+            output::write(path, |file| file.write_all(page.as_bytes()))?;
+        }
+        printed
+            .warnings
+            .iter()
+            .for_each(|warning| console::note(format_args!("warning: {warning}")));
         if self.json { console::json(&printed) } else { self.describe(&printed) }
     }
 
@@ -146,11 +160,14 @@ impl Separate {
             let text = "this is a file, but the output must be a folder".into();
             return Err(polyad_io::Error::Invalid(folder.clone(), text).into());
         }
-        std::fs::create_dir_all(folder).map_err(|error| polyad_io::Error::Write(folder.clone(), error))?;
+        std::fs::create_dir_all(folder)
+            .map_err(|error| polyad_io::Error::Write(folder.clone(), error))?;
         let inputs: Vec<&Path> = self.audio.iter().map(PathBuf::as_path).collect();
         let paths: Vec<PathBuf> = (0..plan.sources).map(|talker| self.track_path(talker)).collect();
         paths.iter().chain(&self.report).try_for_each(|path| output::check(path, &inputs))?;
-        if let Some(report) = self.report.as_ref().filter(|path| path.extension().is_some_and(|end| end == "wav")) {
+        if let Some(report) =
+            self.report.as_ref().filter(|path| path.extension().is_some_and(|end| end == "wav"))
+        {
             let text = "a report is a web page, and must not take the name of a track".into();
             return Err(polyad_io::Error::Invalid(report.clone(), text).into());
         }
@@ -159,9 +176,15 @@ impl Separate {
 
     fn describe(&self, printed: &Printed) -> Outcome {
         let how = if self.sources.is_some() { "" } else { " (estimated)" };
-        console::result(format_args!("{} talkers{how} in {:.1} s", printed.sources, printed.seconds))?;
+        console::result(format_args!(
+            "{} talkers{how} in {:.1} s",
+            printed.sources, printed.seconds
+        ))?;
         if printed.repaired > 0.0 {
-            console::result(format_args!("removed impulses with {:.1}% of the energy", 100.0 * printed.repaired))?;
+            console::result(format_args!(
+                "removed impulses with {:.1}% of the energy",
+                100.0 * printed.repaired
+            ))?;
         }
         printed.tracks.iter().try_for_each(|Talker { path, turns, .. }| {
             let seconds = turns.iter().fold(0.0, |sum, turn| sum + turn.end - turn.start);

@@ -112,7 +112,8 @@ impl Matrices {
 
     /// `selfᴴ (self selfᴴ)⁻¹`, which is the inverse of a square matrix. It is always finite.
     pub fn inverse(&self) -> Self {
-        let ((pivots, solved), mut inverse) = (self.eliminate(), Self::zeros(self.columns, self.rows));
+        let ((pivots, solved), mut inverse) =
+            (self.eliminate(), Self::zeros(self.columns, self.rows));
         wide!(for (n, &pivot) in pivots.iter().enumerate() {
             let reciprocal = Real::ONE / pivot;
             for j in 0..self.columns {

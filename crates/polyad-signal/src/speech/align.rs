@@ -4,9 +4,14 @@
 //! as a profile over time, is matched to a centroid: first that of all bins, then mostly that of
 //! the neighbouring bins.
 
-use super::{MAX_TALKERS, tune};
+use super::MAX_TALKERS;
 use crate::joint::lanes::{Complex, LANES, Real, total, wide};
 use crate::joint::matrices::{Matrices, TINY};
+
+/// Bands on each side that make a neighbourhood.
+const NEARBY: usize = 8;
+/// The weight of the overall centroid in a local one, which keeps neighbourhoods from drifting apart.
+const OVERALL_WEIGHT: f64 = 0.25;
 
 /// For each place, the output that belongs there.
 pub(super) type Order = [usize; MAX_TALKERS];
@@ -56,7 +61,8 @@ impl Profiles {
                 }
             }
         });
-        let mut profiles = Self { outputs, values: shares, sums: Vec::new(), orders: [IN_ORDER; LANES] };
+        let mut profiles =
+            Self { outputs, values: shares, sums: Vec::new(), orders: [IN_ORDER; LANES] };
         profiles.add_up();
         profiles
     }
@@ -151,7 +157,8 @@ pub(super) fn centroid(bands: &[Profiles]) -> Vec<f64> {
             sums.iter_mut().zip(&band.sums).for_each(|(sum, value)| *sum += value);
         }
         for profile in sums.chunks_mut(frames) {
-            let scale = (profile.iter().map(|value| value * value).sum::<f64>() + TINY).sqrt().recip();
+            let scale =
+                (profile.iter().map(|value| value * value).sum::<f64>() + TINY).sqrt().recip();
             profile.iter_mut().for_each(|value| *value *= scale);
         }
     });
@@ -178,20 +185,20 @@ fn merge(bands: &mut [Profiles]) {
 }
 
 /// Aligns all bins. The first `voters` bands make the overall centroid, which starts as `guide`.
-pub(super) fn align(bands: &mut [Profiles], voters: usize, guide: Option<Vec<f64>>) {
+pub(super) fn align(bands: &mut [Profiles], voters: usize, passes: usize, guide: Option<Vec<f64>>) {
     let mut overall = guide.unwrap_or_else(|| {
         merge(&mut bands[..voters]);
         centroid(&bands[..voters])
     });
-    for _ in 0..tune("GLOBAL", 3.0) as usize {
+    for _ in 0..passes {
         bands.iter_mut().for_each(|band| band.follow(&overall));
         overall = centroid(&bands[..voters]);
     }
-    let (reach, weight) = (tune("NEAR", 5.0) as usize, tune("GW", 0.5));
-    for _ in 0..tune("LOCAL", 3.0) as usize {
+    for _ in 0..passes {
         for n in 0..bands.len() {
-            let mut nearby = centroid(&bands[n.saturating_sub(reach)..bands.len().min(n + reach + 1)]);
-            nearby.iter_mut().zip(&overall).for_each(|(near, all)| *near += weight * all);
+            let mut nearby =
+                centroid(&bands[n.saturating_sub(NEARBY)..bands.len().min(n + NEARBY + 1)]);
+            nearby.iter_mut().zip(&overall).for_each(|(near, all)| *near += OVERALL_WEIGHT * all);
             bands[n].follow(&nearby);
         }
     }

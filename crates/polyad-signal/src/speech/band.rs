@@ -114,7 +114,9 @@ fn complete(mut rows: Matrices) -> Matrices {
 /// `matrix v` for each of the vectors, which lie one after another.
 fn transform(matrix: &Matrices, vectors: &[Complex]) -> Vec<Complex> {
     let mut products = vec![Complex::ZERO; vectors.len() / matrix.columns * matrix.rows];
-    wide!(for (out, vector) in products.chunks_exact_mut(matrix.rows).zip(vectors.chunks_exact(matrix.columns)) {
+    wide!(for (out, vector) in
+        products.chunks_exact_mut(matrix.rows).zip(vectors.chunks_exact(matrix.columns))
+    {
         matrix.apply(vector, out);
     });
     products

@@ -13,8 +13,7 @@ const LEAST_SHARE: f64 = 0.015;
 const PAUSE: f64 = 0.01;
 /// The frequencies in hertz at which voices are compared.
 const VOICED: [f64; 2] = [60.0, 4000.0];
-/// A track that is more like a stronger one is its echo. In simulated rooms, talkers stayed below
-/// 0.23 and echoes above 0.33.
+/// A track that is more like a stronger one is its echo. The limit was chosen in simulated rooms.
 const ECHO: f64 = 0.28;
 
 /// How a track rises and falls, in each bin and over all of them.
@@ -49,16 +48,23 @@ pub(super) fn count(windows: &Windows, signals: &[Vec<f64>]) -> usize {
     let [low, high] = VOICED.map(|hertz| windows.short.bin(hertz));
     let powers = |track: &Vec<f64>| {
         let rows = windows.short.analyse(std::slice::from_ref(track), windows.threads).rows;
-        Array2::from_shape_fn((rows.len(), high - low), |(frame, bin)| power(rows[frame][low + bin]))
+        Array2::from_shape_fn((rows.len(), high - low), |(frame, bin)| {
+            power(rows[frame][low + bin])
+        })
     };
     let powers: Vec<Array2<f64>> = tracks.iter().map(powers).collect();
-    let levels: Array1<f64> = powers.iter().fold(Array1::zeros(powers[0].nrows()), |sum, one| sum + one.sum_axis(Axis(1)));
+    let levels: Array1<f64> = powers
+        .iter()
+        .fold(Array1::zeros(powers[0].nrows()), |sum, one| sum + one.sum_axis(Axis(1)));
     let (whole, frames) = (levels.sum(), levels.len());
-    let active: Vec<usize> = (0..frames).filter(|&n| levels[n] >= PAUSE * whole / frames as f64).collect();
-    let mut contours: Vec<_> = powers.iter().map(|one| Contour::new(&one.select(Axis(0), &active))).collect();
+    let active: Vec<usize> =
+        (0..frames).filter(|&n| levels[n] >= PAUSE * whole / frames as f64).collect();
+    let mut contours: Vec<_> =
+        powers.iter().map(|one| Contour::new(&one.select(Axis(0), &active))).collect();
     contours.sort_by(|a, b| b.energy.total_cmp(&a.energy));
     let is_talker = |&(rank, track): &(usize, &Contour)| {
-        track.energy > LEAST_SHARE * whole && contours[..rank].iter().all(|other| track.likeness(other) < ECHO)
+        track.energy > LEAST_SHARE * whole
+            && contours[..rank].iter().all(|other| track.likeness(other) < ECHO)
     };
     contours.iter().enumerate().filter(is_talker).count().max(MIN_TALKERS)
 }

@@ -22,17 +22,12 @@ mod wiener;
 use std::ops::RangeInclusive;
 
 use polyad::ndarray::{Array2, ArrayView2};
-use polyad::{Error, Result, require};
+use polyad::{Error, Result, Threads, require};
 
 pub use overview::{Spectrogram, turns};
 pub use plan::Plan;
 pub use recording::Recording;
 pub use stream::Stream;
-
-pub(crate) fn tune(name: &str, default: f64) -> f64 {
-    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| std::env::var("T").unwrap_or_default().split(',').filter_map(|p| p.split_once('=')).map(|(k, v)| (k.into(), v.parse().unwrap())).collect());
-    ALL.iter().find(|p| p.0 == name).map_or(default, |p| p.1)
-}
 
 /// The fewest talkers.
 pub const MIN_TALKERS: usize = 2;
@@ -92,7 +87,10 @@ impl Options {
             (MIN_TALKERS..=MAX_TALKERS).contains(&sources),
             "sources is {sources}; it must be from {MIN_TALKERS} to {MAX_TALKERS}"
         );
-        require!(sources <= channels, "{sources} talkers need {sources} microphones, but the recording has {channels}");
+        require!(
+            sources <= channels,
+            "{sources} talkers need {sources} microphones, but the recording has {channels}"
+        );
         require!(self.threads != Some(0), "threads is 0; it must be 1 or more");
         Ok(())
     }
@@ -114,7 +112,11 @@ impl Options {
     /// assert_eq!(samples, plan.length);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn plan<R: Recording>(&self, recording: &mut R, sample_rate: f64) -> std::result::Result<Plan, R::Error> {
+    pub fn plan<R: Recording>(
+        &self,
+        recording: &mut R,
+        sample_rate: f64,
+    ) -> std::result::Result<Plan, R::Error> {
         Plan::new(self, recording, sample_rate)
     }
 }
@@ -136,6 +138,33 @@ impl Options {
 /// assert!(error(0).min(error(1)) < 0.01);
 /// # Ok::<(), polyad::Error>(())
 /// ```
-pub fn separate<T: Copy + Into<f64>>(mut audio: ArrayView2<'_, T>, sample_rate: f64, options: &Options) -> Result<Array2<f64>> {
+pub fn separate<T: Copy + Into<f64>>(
+    mut audio: ArrayView2<'_, T>,
+    sample_rate: f64,
+    options: &Options,
+) -> Result<Array2<f64>> {
     options.plan(&mut audio, sample_rate)?.collect(&mut audio, || Ok::<(), Error>(()))
+}
+
+/// Removes clicks and impulsive noise from samples × microphones, as [`separate`] does first.
+///
+/// ```
+/// use polyad::ndarray::Array2;
+///
+/// let mut audio = Array2::from_shape_fn((8_000, 2), |(n, m)| (0.1 * (n + m) as f64).sin());
+/// audio[[4_000, 0]] += 50.0;
+/// let repaired = polyad_signal::speech::repair_clicks(audio.view(), 8_000.0)?;
+/// assert!(repaired[[4_000, 0]].abs() < 2.0);
+/// # Ok::<(), polyad::Error>(())
+/// ```
+pub fn repair_clicks<T: Copy + Into<f64>>(
+    mut audio: ArrayView2<'_, T>,
+    sample_rate: f64,
+) -> Result<Array2<f64>> {
+    Options::default().check(audio.ncols(), sample_rate)?;
+    plan::check_length(audio.nrows(), sample_rate)?;
+    let mut signals = audio.read(0..usize::MAX)?;
+    recording::check_samples(&signals, 0)?;
+    repair::repair(&mut signals, sample_rate, Threads::ALL);
+    Ok(Array2::from_shape_fn(audio.dim(), |(n, channel)| signals[channel][n]))
 }

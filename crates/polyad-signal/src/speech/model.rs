@@ -6,12 +6,16 @@ use polyad::Threads;
 use super::align::{self, Order, Profiles};
 use super::band::Band;
 use super::stft::{Packed, Spectra, Stft};
-use super::{tune, wiener};
+use super::wiener;
 use crate::joint::blocks::Blocks;
 use crate::joint::lanes::{LANES, Real, dot, wide};
 use crate::joint::matrices::Matrices;
 use crate::joint::own_weights;
 
+/// Added to each variance, relative to its mean, so that pauses do not dominate the fit.
+const OWN_FLOOR: f64 = 3e-3;
+/// A variance that many bins share is steadier, and needs less.
+const COUPLED_FLOOR: f64 = 1e-4;
 
 /// For each band, a matrix from the microphones to the outputs.
 pub(super) type Filters = Vec<Matrices>;
@@ -67,7 +71,10 @@ impl Model {
     /// The share of each run of `length` frames in the fit.
     fn shares(&self, length: usize) -> Vec<Real> {
         let total: f64 = self.importance.iter().sum();
-        self.importance.chunks(length).map(|run| Real::splat(run.iter().sum::<f64>() / total)).collect()
+        self.importance
+            .chunks(length)
+            .map(|run| Real::splat(run.iter().sum::<f64>() / total))
+            .collect()
     }
 
     /// Starts from the filters that come nearest to these tracks.
@@ -96,11 +103,11 @@ impl Model {
 
     /// Fits each bin alone to the covariances of runs of `length` frames.
     pub fn fit_alone(&mut self, sweeps: usize, length: usize) {
-        let (shares, floor) = (self.shares(length), tune("OWN_FLOOR", 3e-3));
+        let shares = self.shares(length);
         self.demixing = self.each(|_, band, demixing| {
             let (blocks, mut demixing) = (band.blocks(length), demixing.clone());
             for _ in 0..sweeps {
-                let weights = own_weights(blocks.powers(&demixing), &shares, floor);
+                let weights = own_weights(blocks.powers(&demixing), &shares, OWN_FLOOR);
                 blocks.sweep(&mut demixing, &weights);
             }
             demixing
@@ -109,7 +116,9 @@ impl Model {
 
     /// When each output of each bin dominates.
     pub fn profiles(&self) -> Vec<Profiles> {
-        self.each(|_, band, demixing| Profiles::new(&band.outputs(demixing), &band.mixing(demixing)))
+        self.each(|_, band, demixing| {
+            Profiles::new(&band.outputs(demixing), &band.mixing(demixing))
+        })
     }
 
     /// When each output dominates over all frequencies, as a guide for [`Model::align`].
@@ -118,9 +127,9 @@ impl Model {
     }
 
     /// Gives each talker the same output in every bin: that which it has in `guide`, if given.
-    pub fn align(&mut self, guide: Option<Vec<f64>>) {
+    pub fn align(&mut self, passes: usize, guide: Option<Vec<f64>>) {
         let mut profiles = self.profiles();
-        align::align(&mut profiles, self.voice_bands, guide);
+        align::align(&mut profiles, self.voice_bands, passes, guide);
         for (profiles, demixing) in profiles.iter().zip(&mut self.demixing) {
             align::reorder(demixing, &profiles.orders);
         }
@@ -130,19 +139,20 @@ impl Model {
     /// steadies the fit when frames are few, and keeps the bins in order.
     pub fn fit_coupled(&mut self, sweeps: usize) {
         let shares = self.shares(1);
-        let floor = tune("COUPLED_FLOOR", 1e-4);
-        let mut levels = self.each(|_, band, demixing| relative_levels(&band.blocks(1), demixing, &shares));
+        let mut levels =
+            self.each(|_, band, demixing| relative_levels(&band.blocks(1), demixing, &shares));
         // The share of the band below and of the band above in each bin's neighbourhood.
         let below = Real::from_fn(|lane| (LANES - lane) as f64 / LANES as f64);
         let above = Real::from_fn(|lane| (lane + 1) as f64 / LANES as f64);
         let scale = 1.0 / (2 * LANES + 1) as f64;
         for _ in 0..sweeps {
             let swept = self.each(|n, band, demixing| {
-                let [lower, own, upper] = [n.saturating_sub(1), n, (n + 1).min(levels.len() - 1)].map(|n| &levels[n]);
+                let [lower, own, upper] =
+                    [n.saturating_sub(1), n, (n + 1).min(levels.len() - 1)].map(|n| &levels[n]);
                 let mut weights = Vec::with_capacity(own.len());
                 wide!(for (k, &share) in (0..own.len()).zip(shares.iter().cycle()) {
                     let variance = (below * lower[k] + above * upper[k] + own[k]) * scale;
-                    weights.push(share / (variance + floor));
+                    weights.push(share / (variance + COUPLED_FLOOR));
                 });
                 let (blocks, mut demixing) = (band.blocks(1), demixing.clone());
                 blocks.sweep(&mut demixing, &weights);
@@ -158,10 +168,16 @@ impl Model {
         self.each(|_, band, demixing| band.images(demixing))
     }
 
-    /// The first `talkers` outputs after a Wiener filter, from frame `first` on.
-    pub fn talkers(&self, talkers: usize, first: usize) -> Vec<Vec<Packed>> {
+    /// The first `talkers` outputs after a Wiener filter of so many `updates`, from frame `first` on.
+    pub fn talkers(&self, talkers: usize, first: usize, updates: usize) -> Vec<Vec<Packed>> {
         self.each(|_, band, demixing| {
-            wiener::filter(&band.outputs(demixing), band.mixing(demixing).row(0), talkers, first)
+            wiener::filter(
+                &band.outputs(demixing),
+                band.mixing(demixing).row(0),
+                talkers,
+                first,
+                updates,
+            )
         })
     }
 }

@@ -97,17 +97,21 @@ impl Spectrogram {
 
 /// For each separated track, the spans in seconds during which it speaks. See [`Spectrogram`].
 pub fn turns(tracks: &[Spectrogram]) -> Vec<Vec<Range<f64>>> {
-    let levels: Vec<Vec<f64>> = tracks.iter().map(|track| track.powers().sum_axis(Axis(1)).to_vec()).collect();
+    let levels: Vec<Vec<f64>> =
+        tracks.iter().map(|track| track.powers().sum_axis(Axis(1)).to_vec()).collect();
     let usual = |levels: &Vec<f64>| {
         let rank = (USUAL * levels.len() as f64) as usize;
         *levels.clone().select_nth_unstable_by(rank, f64::total_cmp).1
     };
     let audible = AUDIBLE * levels.iter().map(usual).fold(0.0, f64::max);
-    let loudest = |step: usize| levels.iter().filter_map(|all| all.get(step).copied()).fold(0.0, f64::max);
+    let loudest =
+        |step: usize| levels.iter().filter_map(|all| all.get(step).copied()).fold(0.0, f64::max);
     let spans = |(track, own): (&Spectrogram, &Vec<f64>)| {
         let time = |step: usize| track.seconds() * step as f64 / own.len() as f64;
         let mut spans: Vec<Range<f64>> = Vec::new();
-        for step in (0..own.len()).filter(|&step| own[step] > audible.max(NOT_LEAKAGE * loudest(step))) {
+        for step in
+            (0..own.len()).filter(|&step| own[step] > audible.max(NOT_LEAKAGE * loudest(step)))
+        {
             match spans.last_mut() {
                 Some(last) if time(step) - last.end < PAUSE_SECONDS => last.end = time(step + 1),
                 _ => spans.push(time(step)..time(step + 1)),

@@ -4,12 +4,16 @@
 use std::collections::VecDeque;
 
 use super::align::{Order, best_order};
-use super::tune;
 use crate::joint::lanes::{Complex, LANES, Real, wide};
 use crate::joint::matrices::{Matrices, TINY};
 
 /// One band in this many is enough to recognise a place.
 const STRIDE: usize = 8;
+
+/// A vote is a share to this power, so that one sure match outweighs many vague ones.
+const SHARPNESS: i32 = 8;
+/// Places kept: about half a minute of them.
+const REMEMBERED: usize = 48;
 
 /// Past mixing matrices, oldest first.
 #[derive(Default)]
@@ -21,9 +25,8 @@ impl Places {
         let tracks = filters[0].rows;
         let mut votes = vec![0.0; tracks * tracks];
         for (age, mixing) in self.0.iter().rev().enumerate() {
-            let weight = if age < tune("YOUNG", 6.0) as usize { tune("YW", 1.0) } else { 1.0 };
             for (vote, share) in votes.iter_mut().zip(passed(filters, mixing)) {
-                *vote += weight * share.powi(tune("SHARP", 8.0) as i32);
+                *vote += share.powi(SHARPNESS);
             }
         }
         best_order(tracks, |k| votes[k])
@@ -31,7 +34,7 @@ impl Places {
 
     pub fn remember(&mut self, mixing: Vec<Matrices>) {
         self.0.push_back(mixing.into_iter().step_by(STRIDE).collect());
-        self.0.drain(..self.0.len().saturating_sub(48));
+        self.0.drain(..self.0.len().saturating_sub(REMEMBERED));
     }
 }
 

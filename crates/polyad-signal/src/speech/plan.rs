@@ -11,7 +11,7 @@ use polyad::{Threads, require};
 use super::clip::Windows;
 use super::model::Filters;
 use super::recording::{Recording, Survey};
-use super::{Channels, MIN_TALKERS, Options, Stream, count, repair};
+use super::{Channels, MIN_TALKERS, Options, Spectrogram, Stream, count, repair};
 
 /// A shorter clip has too few frames for any window.
 const LEAST_SECONDS: f64 = 0.25;
@@ -40,18 +40,35 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(super) fn new<R: Recording>(options: &Options, recording: &mut R, sample_rate: f64) -> Result<Self, R::Error> {
+    pub(super) fn new<R: Recording>(
+        options: &Options,
+        recording: &mut R,
+        sample_rate: f64,
+    ) -> Result<Self, R::Error> {
         options.check(recording.channels(), sample_rate)?;
         let Survey { length, live, faults } = Survey::of(recording)?;
-        let (seconds, least) = (length as f64 / sample_rate, options.sources.unwrap_or(MIN_TALKERS));
-        require!(seconds >= LEAST_SECONDS, "the recording lasts {seconds:.3} s; separation needs {LEAST_SECONDS} s or more");
+        check_length(length, sample_rate)?;
+        let least = options.sources.unwrap_or(MIN_TALKERS);
         require!(!live.is_empty(), "the recording is silent");
-        require!(live.len() >= least, "{least} talkers need {least} working microphones, but {}", faults.join(", and "));
-        let mut warnings: Vec<String> = faults.iter().map(|fault| format!("{fault}, and is left out")).collect();
+        require!(
+            live.len() >= least,
+            "{least} talkers need {least} working microphones, but {}",
+            faults.join(", and ")
+        );
+        let mut warnings: Vec<String> =
+            faults.iter().map(|fault| format!("{fault}, and is left out")).collect();
         if live[0] != 0 {
             warnings.push(format!("the tracks are as heard at microphone {}", live[0] + 1));
         }
-        let mut plan = Self { sources: least, length, warnings, options: options.clone(), sample_rate, live, start: None };
+        let mut plan = Self {
+            sources: least,
+            length,
+            warnings,
+            options: options.clone(),
+            sample_rate,
+            live,
+            start: None,
+        };
         let counts = options.sources.is_none() && plan.live.len() > MIN_TALKERS;
         let segmented = !options.online && plan.segments() > 1;
         if counts || segmented {
@@ -82,7 +99,11 @@ impl Plan {
     }
 
     /// These samples of the live channels.
-    fn read<R: Recording>(&self, recording: &mut R, samples: Range<usize>) -> Result<Channels, R::Error> {
+    fn read<R: Recording>(
+        &self,
+        recording: &mut R,
+        samples: Range<usize>,
+    ) -> Result<Channels, R::Error> {
         let mut all = recording.read(samples.clone())?;
         require!(all[0].len() == samples.len(), "the recording changed while it was being read");
         Ok(self.live.iter().map(|&channel| std::mem::take(&mut all[channel])).collect())
@@ -95,13 +116,21 @@ impl Plan {
             signal.iter_mut().for_each(|sample| *sample -= mean);
         }
         let whole = repair::energy(signals);
-        [if self.options.repair { repair::repair(signals, self.sample_rate, self.threads()) } else { 0.0 }, whole]
+        [
+            if self.options.repair {
+                repair::repair(signals, self.sample_rate, self.threads())
+            } else {
+                0.0
+            },
+            whole,
+        ]
     }
 
     /// The whole recording if it is short, and otherwise evenly spaced excerpts.
     fn digest<R: Recording>(&self, recording: &mut R) -> Result<Channels, R::Error> {
         let (room, excerpt) = (self.samples(DIGEST_SECONDS), self.samples(EXCERPT_SECONDS));
-        let (count, excerpt) = if self.length <= room { (1, self.length) } else { (room / excerpt, excerpt) };
+        let (count, excerpt) =
+            if self.length <= room { (1, self.length) } else { (room / excerpt, excerpt) };
         let mut digest = vec![Vec::with_capacity(count * excerpt); self.live.len()];
         for start in (0..count).map(|n| self.length / count * n) {
             append(&mut digest, &self.read(recording, start..start + excerpt)?);
@@ -119,10 +148,10 @@ impl Plan {
     ) -> Result<f64, E> {
         if self.options.online {
             let options = Options { sources: Some(self.sources), ..self.options.clone() };
-            let mut stream = Stream::new(&options, self.live.len(), self.sample_rate).map_err(R::Error::from)?;
-            let step = self.sample_rate as usize;
-            for start in (0..self.length).step_by(step) {
-                let block = self.read(recording, start..self.length.min(start + step))?;
+            let mut stream =
+                Stream::new(&options, self.live.len(), self.sample_rate).map_err(R::Error::from)?;
+            for samples in self.seconds() {
+                let block = self.read(recording, samples)?;
                 sink(&stream.push(&block).map_err(R::Error::from)?)?;
             }
             sink(&stream.finish())?;
@@ -134,7 +163,11 @@ impl Plan {
         let mut fading: Channels = vec![Vec::new(); self.sources];
         let (mut start, mut removed, mut whole) = (0, 0.0, f64::MIN_POSITIVE);
         for segment in 1..=count {
-            let (end, kept) = if segment == count { (self.length, 0) } else { (self.length / count * segment, fade) };
+            let (end, kept) = if segment == count {
+                (self.length, 0)
+            } else {
+                (self.length / count * segment, fade)
+            };
             let mut signals = self.read(recording, start..end)?;
             for (signal, shared) in signals.iter_mut().zip(&mut shared) {
                 signal.splice(..0, shared.drain(..));
@@ -153,6 +186,21 @@ impl Plan {
             sink(&tracks)?;
         }
         Ok(removed / whole)
+    }
+
+    /// The spectrogram of the microphone at which the tracks are heard.
+    pub fn before<R: Recording>(&self, recording: &mut R) -> Result<Spectrogram, R::Error> {
+        let mut spectrogram = Spectrogram::new(self.length, self.sample_rate);
+        for samples in self.seconds() {
+            spectrogram.push(&self.read(recording, samples)?[0]);
+        }
+        Ok(spectrogram)
+    }
+
+    /// The samples of each second in turn.
+    fn seconds(&self) -> impl Iterator<Item = Range<usize>> {
+        let step = self.sample_rate as usize;
+        (0..self.length).step_by(step).map(move |start| start..self.length.min(start + step))
     }
 
     /// [`Plan::run`] into an array of samples × talkers. `proceed` is asked after each piece.
@@ -175,4 +223,13 @@ impl Plan {
 
 pub(super) fn append(signals: &mut [Vec<f64>], more: &[Vec<f64>]) {
     signals.iter_mut().zip(more).for_each(|(signal, more)| signal.extend(more));
+}
+
+pub(super) fn check_length(length: usize, sample_rate: f64) -> polyad::Result<()> {
+    let seconds = length as f64 / sample_rate;
+    require!(
+        seconds >= LEAST_SECONDS,
+        "the recording lasts {seconds:.3} s; it must last {LEAST_SECONDS} s or more"
+    );
+    Ok(())
 }

@@ -40,7 +40,8 @@ impl<T: Copy + Into<f64>> Recording for ArrayView2<'_, T> {
     }
 
     fn read(&mut self, samples: Range<usize>) -> Result<Channels, Error> {
-        let rows = self.slice(s![samples.start.min(self.nrows())..samples.end.min(self.nrows()), ..]);
+        let rows =
+            self.slice(s![samples.start.min(self.nrows())..samples.end.min(self.nrows()), ..]);
         let copy = |channel| (0..rows.nrows()).map(|row| rows[[row, channel]].into()).collect();
         Ok((0..self.ncols()).map(copy).collect())
     }
@@ -90,14 +91,17 @@ impl Survey {
                 *sum += samples.iter().sum::<f64>();
             }
             for i in 0..channels {
-                (0..=i).for_each(|j| products[i][j] += super::repair::dot::<8>(&block[i], &block[j]));
+                (0..=i)
+                    .for_each(|j| products[i][j] += super::repair::dot::<8>(&block[i], &block[j]));
             }
             length += block[0].len();
         }
         require!(length > 0, "the recording has no samples");
         for i in 0..channels {
             let count = length as f64;
-            (0..=i).for_each(|j| products[i][j] = (products[i][j] - sums[i] * sums[j] / count) / count);
+            (0..=i).for_each(|j| {
+                products[i][j] = (products[i][j] - sums[i] * sums[j] / count) / count
+            });
         }
         Ok(Self::from_covariance(length, products))
     }
@@ -105,7 +109,8 @@ impl Survey {
     /// Eliminates each live channel from the later ones. Only the lower triangle is used.
     fn from_covariance(length: usize, mut covariance: Vec<Vec<f64>>) -> Self {
         let variances: Vec<f64> = (0..covariance.len()).map(|i| covariance[i][i]).collect();
-        let silence = variances.iter().fold(LEAST_VARIANCE, |floor, variance| floor.max(SILENT * variance));
+        let silence =
+            variances.iter().fold(LEAST_VARIANCE, |floor, variance| floor.max(SILENT * variance));
         let (mut live, mut faults) = (Vec::new(), Vec::new());
         for (n, &variance) in variances.iter().enumerate() {
             if variance <= silence {

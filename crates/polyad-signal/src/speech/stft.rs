@@ -85,7 +85,8 @@ impl Stft {
     pub fn new(seconds: f64, sample_rate: f64) -> Self {
         let wanted = seconds * sample_rate;
         let sizes = [1, 3, 5, 9, 15].into_iter().flat_map(|odd| (4..18).map(move |n| odd << n));
-        let size: usize = sizes.min_by_key(|&size: &usize| size.abs_diff(wanted as usize)).unwrap_or(16);
+        let size: usize =
+            sizes.min_by_key(|&size: &usize| size.abs_diff(wanted as usize)).unwrap_or(16);
         let hann = |n: usize| (std::f32::consts::PI * n as f32 / size as f32).sin().powi(2);
         let mut planner = RealFftPlanner::new();
         Self {
@@ -129,8 +130,10 @@ impl Stft {
 
     /// Every frame that covers a sample. The first begins [`Stft::shared`] samples early.
     pub fn analyse(&self, signals: &[Vec<f64>], threads: Threads) -> Spectra {
-        let (channels, frames) = (signals.len(), (signals[0].len() + self.shared()).div_ceil(self.hop));
-        let row = |row: usize| self.spectrum(&signals[row % channels], (row / channels + 1) * self.hop);
+        let (channels, frames) =
+            (signals.len(), (signals[0].len() + self.shared()).div_ceil(self.hop));
+        let row =
+            |row: usize| self.spectrum(&signals[row % channels], (row / channels + 1) * self.hop);
         Spectra { channels, rows: threads.map(frames * channels, row) }
     }
 
@@ -140,7 +143,8 @@ impl Stft {
         let frames = bands[0].len() / tracks;
         threads.map(tracks, |track| {
             let mut signal = vec![0.0; frames * self.hop + self.shared()];
-            let (mut spectrum, mut samples) = (self.inverse.make_input_vec(), self.inverse.make_output_vec());
+            let (mut spectrum, mut samples) =
+                (self.inverse.make_input_vec(), self.inverse.make_output_vec());
             let mut scratch = self.inverse.make_scratch_vec();
             wide!(for frame in 0..frames {
                 for (bins, band) in spectrum.as_chunks_mut::<LANES>().0.iter_mut().zip(bands) {
@@ -163,7 +167,13 @@ impl Stft {
     }
 
     /// The inverse of [`Stft::analyse`] for signals of `length` samples.
-    pub fn synthesise(&self, bands: &[Vec<Packed>], tracks: usize, length: usize, threads: Threads) -> Channels {
+    pub fn synthesise(
+        &self,
+        bands: &[Vec<Packed>],
+        tracks: usize,
+        length: usize,
+        threads: Threads,
+    ) -> Channels {
         let mut signals = self.overlap_add(bands, tracks, threads);
         for signal in &mut signals {
             signal.truncate(self.shared() + length);

@@ -4,15 +4,42 @@
 use polyad::{Error, Result, Threads, require};
 
 use super::model::{Filters, Model};
+use super::places::Places;
 use super::plan::append;
 use super::recording::check_samples;
-use super::places::Places;
 use super::stft::{Packed, Spectra, Stft};
+use super::{Channels, Options, repair};
 use crate::joint::lanes::{LANES, Real};
-use super::{Channels, Options, repair, tune};
 
 /// Offsets and the share of impulses are averages over about this many blocks.
 const AVERAGED_BLOCKS: usize = 25;
+
+/// The longest window, and the most frames in a block, that keep the delay under half a second.
+const WINDOW_SECONDS: f64 = 0.256;
+const BLOCK_FRAMES: usize = 3;
+/// The blocks in the model (6 s). With fewer, the order of the bins is often wrong.
+const MEMORY_BLOCKS: usize = 30;
+/// Of those, each track keeps this many in which it led.
+const RESERVED_BLOCKS: usize = 5;
+/// A track leads with this share of a block, if it also has `LOUD` of the recent peak energy.
+const LEADING: f64 = 0.7;
+const LOUD: f64 = 0.03;
+/// The peak halves in about half a minute.
+const PEAK_DECAY: f64 = 0.995;
+/// The weight of a frame beside the next: in the settled model, and in the quick one.
+const FORGETTING: f64 = 0.99;
+const QUICK_FORGETTING: f64 = 0.75;
+/// A lead of the quick model, in nats a bin, that still talkers rarely give it.
+const MOVE_EVIDENCE: f64 = 0.1;
+/// After a move, the quick model leads for about this long without another.
+const SETTLING_FRAMES: usize = 18;
+/// The weight of frames from before a move. They still help to order the bins.
+const STALE: f64 = 3e-4;
+/// Blocks between two remembered places.
+const BLOCKS_A_PLACE: usize = 3;
+/// Each block goes on from the last, so little effort is enough.
+const SWEEPS: usize = 1;
+const WIENER_UPDATES: usize = 2;
 
 /// Separates audio as it arrives, and follows talkers who move.
 ///
@@ -43,8 +70,13 @@ pub struct Stream {
     recent: Spectra,
     filters: Option<Filters>,
     places: Places,
+    /// The filters of the last moments alone.
     quick: Option<Filters>,
+    /// The frames since someone last moved.
     settled: usize,
+    /// The track that leads each block of `recent`, and the recent peak energy of a block.
+    leaders: Vec<Option<usize>>,
+    loudness: f64,
     /// The sum of the frames so far, where later frames will add to it.
     unfinished: Channels,
     blocks: usize,
@@ -61,7 +93,7 @@ impl Stream {
         options.check(channels, sample_rate)?;
         let unknown = || Error::Input("a stream cannot count the talkers; give sources".into());
         let talkers = options.sources.ok_or_else(unknown)?;
-        let stft = Stft::new(tune("O_WINDOW", 0.256), sample_rate);
+        let stft = Stft::new(WINDOW_SECONDS, sample_rate);
         Ok(Self {
             talkers,
             sample_rate,
@@ -72,7 +104,10 @@ impl Stream {
             offsets: vec![0.0; channels],
             recent: Spectra { channels, rows: Vec::new() },
             filters: None,
- quick: None, settled: 0,
+            quick: None,
+            settled: 0,
+            leaders: Vec::new(),
+            loudness: 0.0,
             places: Places::default(),
             unfinished: vec![Vec::new(); talkers],
             blocks: 0,
@@ -85,7 +120,7 @@ impl Stream {
     }
 
     fn block(&self) -> usize {
-        tune("O_FRAMES", 3.0) as usize * self.stft.hop
+        BLOCK_FRAMES * self.stft.hop
     }
 
     /// The most samples by which the tracks lag the input. It is under half a second.
@@ -102,7 +137,11 @@ impl Stream {
     pub fn push(&mut self, samples: &[Vec<f64>]) -> Result<Channels> {
         let channels = self.input.len();
         require!(!self.finished, "the stream has finished; make a new one");
-        require!(samples.len() == channels, "the block has {} channels, but the stream has {channels}", samples.len());
+        require!(
+            samples.len() == channels,
+            "the block has {} channels, but the stream has {channels}",
+            samples.len()
+        );
         let length = samples[0].len();
         require!(samples.iter().all(|one| one.len() == length), "the channels differ in length");
         check_samples(samples, self.received)?;
@@ -127,7 +166,10 @@ impl Stream {
         let (due, full) = (self.received.saturating_sub(sent), self.delay());
         let mut tracks = vec![Vec::new(); self.talkers];
         while tracks[0].len() < due {
-            self.input.iter_mut().zip(&self.offsets).for_each(|(input, &offset)| input.resize(full, offset));
+            self.input
+                .iter_mut()
+                .zip(&self.offsets)
+                .for_each(|(input, &offset)| input.resize(full, offset));
             append(&mut tracks, &self.step());
         }
         tracks.iter_mut().for_each(|track| track.truncate(due));
@@ -149,9 +191,11 @@ impl Stream {
         }
         let block = self.stft.shared()..self.stft.shared() + self.block();
         let frames = repair::frames(block.clone(), self.sample_rate);
-        let found = self.threads.map(frames.len(), |n| repair::impulses_in(&self.input, &frames[n]));
+        let found =
+            self.threads.map(frames.len(), |n| repair::impulses_in(&self.input, &frames[n]));
         let removed: f64 = found.iter().map(|impulses| repair::energy(impulses)).sum();
-        let whole: f64 = self.input.iter().flat_map(|input| &input[block.clone()]).map(|x| x * x).sum();
+        let whole: f64 =
+            self.input.iter().flat_map(|input| &input[block.clone()]).map(|x| x * x).sum();
         for (mean, energy) in self.lately.iter_mut().zip([removed, whole]) {
             *mean += rate * (energy - *mean);
         }
@@ -168,7 +212,8 @@ impl Stream {
     fn step(&mut self) -> Channels {
         self.clean();
         let (block, hop, shared) = (self.block(), self.stft.hop, self.stft.shared());
-        let (voice, mut upper) = (self.stft.voice_bands() * LANES, Spectra { channels: 1, rows: Vec::new() });
+        let (voice, mut upper) =
+            (self.stft.voice_bands() * LANES, Spectra { channels: 1, rows: Vec::new() });
         for end in (shared + hop..=shared + block).step_by(hop) {
             for (channel, input) in self.input.iter().enumerate() {
                 let spectrum = self.stft.spectrum(input, end);
@@ -177,10 +222,11 @@ impl Stream {
             }
         }
         self.input.iter_mut().for_each(|input| drop(input.drain(..block)));
-        let stale = self.recent.frames().saturating_sub(tune("O_MEMORY", 60.0) as usize);
-        self.recent.rows.drain(..stale * self.recent.channels);
+        self.forget();
 
-        let mut bands = self.refit().talkers(self.talkers, self.recent.frames() - block / hop);
+        let mut bands =
+            self.refit().talkers(self.talkers, self.recent.frames() - BLOCK_FRAMES, WIENER_UPDATES);
+        self.note_leader(&bands);
         share_upper_bands(&mut bands, &upper);
         let mut tracks = self.stft.overlap_add(&bands, self.talkers, self.threads);
         let before_start = shared.saturating_sub(self.blocks * block).min(block);
@@ -193,36 +239,65 @@ impl Stream {
         tracks
     }
 
+    /// Drops the oldest block that is not among the last few in which its track led. So a talker
+    /// who falls silent stays in the model.
+    fn forget(&mut self) {
+        let (kept, leaders) = (RESERVED_BLOCKS, &self.leaders);
+        if leaders.len() >= MEMORY_BLOCKS {
+            let spare = |&n: &usize| {
+                leaders[n].is_none()
+                    || leaders[n + 1..].iter().filter(|&&later| later == leaders[n]).count() >= kept
+            };
+            let oldest = (0..leaders.len()).find(spare).unwrap_or(0);
+            let rows = BLOCK_FRAMES * self.recent.channels;
+            self.recent.rows.drain(oldest * rows..(oldest + 1) * rows);
+            self.leaders.remove(oldest);
+        }
+    }
+
+    /// Notes which track leads the newest block, if one does and the block is no pause.
+    fn note_leader(&mut self, bands: &[Vec<Packed>]) {
+        let mut energies = vec![0.0; self.talkers];
+        for (n, value) in bands.iter().flat_map(|band| band.iter().enumerate()) {
+            energies[n % self.talkers] += value.get().abs2().sum();
+        }
+        let whole: f64 = energies.iter().sum();
+        self.loudness = whole.max(PEAK_DECAY * self.loudness);
+        let least = (LEADING * whole).max(LOUD * self.loudness);
+        self.leaders.push(energies.iter().position(|&energy| energy > least));
+    }
+
+    /// Whether a model of the last moments foretold the newest block better than the settled one,
+    /// which means that someone moved. Leaves `model` at the settled filters.
+    fn someone_moved(&mut self, model: &mut Model) -> bool {
+        let surprise = |model: &mut Model, filters: &Option<Filters>| {
+            filters.as_ref().map_or(0.0, |filters| {
+                model.adopt(filters);
+                model.surprise(BLOCK_FRAMES)
+            })
+        };
+        let quick = surprise(model, &self.quick);
+        model.weigh(|age| QUICK_FORGETTING.powi(age as i32));
+        model.fit_alone(SWEEPS, BLOCK_FRAMES);
+        self.quick = Some(model.filters());
+        surprise(model, &self.filters) - quick > MOVE_EVIDENCE
+    }
+
     fn refit(&mut self) -> Model {
         let mut model = Model::new(&self.stft, &self.recent, self.talkers, self.threads);
-        let frames = self.block() / self.stft.hop;
-        let mut advantage = 0.0;
-        if let Some(quick) = &self.quick {
-            model.adopt(quick);
-            advantage = -model.surprise(frames);
+        self.settled += BLOCK_FRAMES;
+        if self.someone_moved(&mut model) && self.settled > SETTLING_FRAMES {
+            // The move began by the block before, from which the quick model learnt of it.
+            self.settled = 2 * BLOCK_FRAMES;
         }
-        let quick = tune("QUICK", 0.75);
-        model.weigh(|age| quick.powi(age as i32));
-        model.fit_alone(tune("Q_SWEEPS", 2.0) as usize, frames);
-        self.quick = Some(model.filters());
-        if let Some(filters) = &self.filters {
-            model.adopt(filters);
-            advantage += model.surprise(frames);
-        }
-        if tune("SHOW", 0.0) > 0.0 { eprint!("{:.0} ", advantage * 100.0); if self.blocks == 51 { eprint!("|| "); } }
-        self.settled += frames;
-        if advantage > tune("CHANGE", 0.0) && self.settled > tune("HOLD", 18.0) as usize {
-            self.settled = tune("KEEP", 6.0) as usize;
-            if tune("TAKE", 1.0) > 0.0 { model.adopt(self.quick.as_ref().unwrap()); }
-        }
-        let (forget, stale) = (tune("O_FORGET", 0.98), tune("STALE", 0.01));
-        model.weigh(|age| forget.powi(age as i32) * if age < self.settled { 1.0 } else { stale });
-        let guide = (tune("GUIDED", 0.0) > 0.0).then(|| model.guide());
-        model.fit_alone(tune("O_SWEEPS", 2.0) as usize, tune("O_BLOCK", 3.0) as usize);
-        model.align(guide);
-        if tune("O_COUPLED", 1.0) > 0.0 { model.fit_coupled(tune("O_COUPLED", 1.0) as usize); }
+        model.weigh(|age| {
+            FORGETTING.powi(age as i32) * if age < self.settled { 1.0 } else { STALE }
+        });
+        model.fit_alone(SWEEPS, BLOCK_FRAMES);
+        model.align(SWEEPS, None);
+        model.fit_coupled(SWEEPS);
         model.reorder(self.places.order(&model.filters()));
-        if self.blocks.is_multiple_of(3) {
+        if self.blocks.is_multiple_of(BLOCKS_A_PLACE) {
             self.places.remember(model.mixing());
         }
         self.filters = Some(model.filters());
@@ -234,7 +309,8 @@ impl Stream {
 /// the tracks in proportion to their energy in the octave below.
 fn share_upper_bands(bands: &mut Vec<Vec<Packed>>, upper: &Spectra) {
     let tracks = bands[0].len() / upper.frames();
-    let energy = |n: usize| bands[bands.len() / 2..].iter().map(|band| band[n].get().abs2().sum()).sum();
+    let energy =
+        |n: usize| bands[bands.len() / 2..].iter().map(|band| band[n].get().abs2().sum()).sum();
     let mut shares: Vec<f64> = (0..bands[0].len()).map(energy).collect();
     for frame in shares.chunks_mut(tracks) {
         let whole = frame.iter().sum::<f64>() + f64::MIN_POSITIVE;

@@ -4,7 +4,8 @@
 #[inline(always)]
 pub(in crate::speech) fn dot<const WIDTH: usize>(a: &[f64], b: &[f64]) -> f64 {
     let length = a.len().min(b.len());
-    let ((a, a_rest), (b, b_rest)) = (a[..length].as_chunks::<WIDTH>(), b[..length].as_chunks::<WIDTH>());
+    let ((a, a_rest), (b, b_rest)) =
+        (a[..length].as_chunks::<WIDTH>(), b[..length].as_chunks::<WIDTH>());
     let mut sums = [0.0; WIDTH];
     for (a, b) in a.iter().zip(b) {
         for lane in 0..WIDTH {
@@ -47,7 +48,10 @@ impl Envelope {
     pub fn add_product(&self, vector: &[f64], sum: &mut [f64]) {
         for i in 0..self.rows.len() {
             sum[i] += dot::<4>(self.row(i), &vector[i..]);
-            sum[i + 1..].iter_mut().zip(&self.row(i)[1..]).for_each(|(sum, entry)| *sum += entry * vector[i]);
+            sum[i + 1..]
+                .iter_mut()
+                .zip(&self.row(i)[1..])
+                .for_each(|(sum, entry)| *sum += entry * vector[i]);
         }
     }
 

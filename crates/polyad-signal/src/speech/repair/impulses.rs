@@ -7,7 +7,7 @@
 use super::envelope::Envelope;
 use super::precision::{ORDER, Precision};
 use crate::joint::lanes::wide;
-use crate::speech::{Channels, tune};
+use crate::speech::Channels;
 
 /// The median of `|z|` for a standard normal `z`.
 const NORMAL_MEDIAN: f64 = 0.6745;
@@ -15,6 +15,17 @@ const NORMAL_MEDIAN: f64 = 0.6745;
 const MEDIAN_STRIDE: usize = 3;
 /// With a larger share of outliers, they are sound that begins in silence and not impulses.
 const MOST_OUTLIERS: f64 = 0.4;
+
+/// Each round refits the predictor to cleaner sound, and so finds smaller impulses.
+const ROUNDS: usize = 3;
+/// An outlier lies this many robust standard deviations out.
+const THRESHOLD: f64 = 4.0;
+/// How strongly small sizes are drawn to zero, over how many updates of the prior.
+const PENALTY: f64 = 5.0;
+const SIZE_UPDATES: usize = 3;
+/// The prior starts wide, and never collapses.
+const PRIOR_START: f64 = 4.0;
+const PRIOR_FLOOR: f64 = 0.1;
 
 /// A sample that may hold an impulse.
 struct Suspect {
@@ -31,11 +42,13 @@ struct Suspect {
 pub(super) fn find(frame: &[Vec<f64>]) -> Channels {
     let mut impulses = vec![vec![0.0; frame[0].len()]; frame.len()];
     let mut sound = frame.to_vec();
-    wide!(for _ in 0..tune("ROUNDS", 3.0) as usize {
+    wide!(for _ in 0..ROUNDS {
         let Some(precision) = Precision::fit(&sound) else { break };
         let suspects = suspects(&precision, &sound, &impulses);
         let old: Vec<f64> = suspects.iter().map(|s| impulses[s.channel][ORDER + s.time]).collect();
-        let Some(sizes) = fit_sizes(&precision, &suspects, &old).filter(|new| *new != old) else { break };
+        let Some(sizes) = fit_sizes(&precision, &suspects, &old).filter(|new| *new != old) else {
+            break;
+        };
         for (&Suspect { time, channel, .. }, size) in suspects.iter().zip(sizes) {
             impulses[channel][ORDER + time] = size;
             sound[channel][ORDER + time] = frame[channel][ORDER + time] - size;
@@ -48,23 +61,26 @@ pub(super) fn find(frame: &[Vec<f64>]) -> Channels {
 #[inline(always)]
 fn suspects(precision: &Precision, sound: &[Vec<f64>], impulses: &[Vec<f64>]) -> Vec<Suspect> {
     let mut suspects = Vec::new();
-    let threshold = tune("THRESHOLD", 4.5);
     for (channel, impulses) in impulses.iter().enumerate() {
         let gradient = precision.apply(channel, sound);
         // Numbers that are not negative sort as their bits do.
-        let mut sizes: Vec<u64> = gradient.iter().step_by(MEDIAN_STRIDE).map(|value| value.abs().to_bits()).collect();
+        let mut sizes: Vec<u64> =
+            gradient.iter().step_by(MEDIAN_STRIDE).map(|value| value.abs().to_bits()).collect();
         let middle = sizes.len() / 2;
         let spread = f64::from_bits(*sizes.select_nth_unstable(middle).1) / NORMAL_MEDIAN;
         let mut outliers = vec![false; gradient.len() + 2];
         for (outlier, value) in outliers[1..].iter_mut().zip(&gradient) {
-            *outlier = value.abs() > threshold * spread;
+            *outlier = value.abs() > THRESHOLD * spread;
         }
-        let share = outliers.iter().filter(|&&outlier| outlier).count() as f64 / gradient.len() as f64;
+        let share =
+            outliers.iter().filter(|&&outlier| outlier).count() as f64 / gradient.len() as f64;
         if spread == 0.0 || share > MOST_OUTLIERS {
             continue;
         }
         let excess = spread * spread / precision.entry(channel, channel, 0);
-        for (time, (near, &impulse)) in outliers.array_windows::<3>().zip(&impulses[ORDER..]).enumerate() {
+        for (time, (near, &impulse)) in
+            outliers.array_windows::<3>().zip(&impulses[ORDER..]).enumerate()
+        {
             if near[0] | near[1] | near[2] | (impulse != 0.0) {
                 suspects.push(Suspect { time, channel, gradient: gradient[time], excess });
             }
@@ -77,30 +93,38 @@ fn suspects(precision: &Precision, sound: &[Vec<f64>], impulses: &[Vec<f64>]) ->
 /// New sizes for the suspects. Those within the uncertainty of the sound become zero.
 #[inline(always)]
 fn fit_sizes(precision: &Precision, suspects: &[Suspect], old: &[f64]) -> Option<Vec<f64>> {
-    let (penalty, prior_start, prior_floor) = (tune("PENALTY", 4.0), 4.0, tune("PRIOR_FLOOR", 0.1));
     let mut among = Envelope::default();
     for (i, first) in suspects.iter().enumerate() {
         let near = suspects[i..].iter().take_while(|second| second.time <= first.time + ORDER);
-        among.push_row(near.map(|second| precision.entry(first.channel, second.channel, second.time - first.time)));
+        among.push_row(near.map(|second| {
+            precision.entry(first.channel, second.channel, second.time - first.time)
+        }));
     }
     let mut target: Vec<f64> = suspects.iter().map(|suspect| suspect.gradient).collect();
     among.add_product(old, &mut target);
     // The variance of a sample of the sound, given all the others.
-    let noise: Vec<f64> = suspects.iter().enumerate().map(|(i, s)| s.excess / among.row(i)[0]).collect();
+    let noise: Vec<f64> =
+        suspects.iter().enumerate().map(|(i, s)| s.excess / among.row(i)[0]).collect();
     let mut sizes = target.clone();
-    for update in 0..tune("SIZE_UPDATES", 3.0) as usize {
+    for update in 0..SIZE_UPDATES {
         let mut system = among.clone();
         for (i, suspect) in suspects.iter().enumerate() {
             let prior = if update == 0 {
                 let bound = old[i].abs() + suspect.gradient.abs() / among.row(i)[0];
-                prior_start * (bound * bound + prior_start * noise[i])
+                PRIOR_START * (bound * bound + PRIOR_START * noise[i])
             } else {
-                sizes[i] * sizes[i] + prior_floor * noise[i]
+                sizes[i] * sizes[i] + PRIOR_FLOOR * noise[i]
             };
-            system.add_to_diagonal(i, penalty * suspect.excess / prior);
+            system.add_to_diagonal(i, PENALTY * suspect.excess / prior);
         }
         sizes.copy_from_slice(&target);
         system.factor()?.solve(&mut sizes);
     }
-    Some(sizes.iter().zip(noise).map(|(&size, noise)| if size * size > noise { size } else { 0.0 }).collect())
+    Some(
+        sizes
+            .iter()
+            .zip(noise)
+            .map(|(&size, noise)| if size * size > noise { size } else { 0.0 })
+            .collect(),
+    )
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use polyad::Threads;
 
-use super::{Channels, tune};
+use super::Channels;
 pub(super) use envelope::dot;
 
 /// Speech is nearly stationary for this many seconds.
@@ -44,7 +44,8 @@ pub(super) fn impulses_in(signals: &[Vec<f64>], frame: &Range<usize>) -> Channel
         (frame.start..frame.end + 2 * MARGIN).map(mirrored).collect()
     };
     let groups = signals.chunks(signals.len().div_ceil(signals.len().div_ceil(GROUP)));
-    let found = groups.flat_map(|group| impulses::find(&group.iter().map(with_margins).collect::<Channels>()));
+    let found = groups
+        .flat_map(|group| impulses::find(&group.iter().map(with_margins).collect::<Channels>()));
     found.map(|impulses| impulses[MARGIN..][..frame.len()].to_vec()).collect()
 }
 
@@ -65,15 +66,17 @@ fn spikiness(signal: &[f64]) -> f64 {
 /// Repairs the signals if their impulses pass the gate, and returns the energy removed.
 pub(super) fn repair(signals: &mut [Vec<f64>], sample_rate: f64, threads: Threads) -> f64 {
     let (frames, whole) = (frames(0..signals[0].len(), sample_rate), energy(signals));
-    let spiky = |n: usize| signals.iter().map(|signal| spikiness(&signal[frames[n].clone()]).max(0.0)).sum();
-    let mut ranked: Vec<(f64, &Range<usize>)> = threads.map(frames.len(), spiky).into_iter().zip(&frames).collect();
+    let spiky = |n: usize| {
+        signals.iter().map(|signal| spikiness(&signal[frames[n].clone()]).max(0.0)).sum()
+    };
+    let mut ranked: Vec<(f64, &Range<usize>)> =
+        threads.map(frames.len(), spiky).into_iter().zip(&frames).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     let (probed, rest) = ranked.split_at(frames.len().div_ceil(PROBED));
     let (mut found, mut removed) = (Vec::new(), 0.0);
-    for (part, gate) in [(probed, PROBE_GATE), (rest, tune("GATE", GATE))] {
+    for (part, gate) in [(probed, PROBE_GATE), (rest, GATE)] {
         found.extend(threads.map(part.len(), |n| impulses_in(signals, part[n].1)));
         removed = found.iter().map(|impulses| energy(impulses)).sum();
-        if tune("SHOW", 0.0) > 0.0 { eprintln!("share {}", removed / whole); }
         if removed <= gate * whole {
             return 0.0;
         }
