@@ -24,7 +24,7 @@ impl Places {
     pub fn order(&self, filters: &[Matrices]) -> Order {
         let tracks = filters[0].rows;
         let mut votes = vec![0.0; tracks * tracks];
-        for (age, mixing) in self.0.iter().rev().enumerate() {
+        for mixing in &self.0 {
             for (vote, share) in votes.iter_mut().zip(passed(filters, mixing)) {
                 *vote += share.powi(SHARPNESS);
             }
