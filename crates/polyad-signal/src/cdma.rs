@@ -1,1 +1,0 @@
-//! Blind reception of CDMA signals.

@@ -1,0 +1,169 @@
+//! The search for the best set of harmonics: add them in turn, try exchanges, then fit the noise.
+
+use polyad::algebra::Matrix;
+use polyad::track::robust::{Weigher, quantile, spread};
+use polyad::{Result, c64, require, text};
+
+use super::refine::{Errors, Goal, errors, refine};
+use super::waves::{Recording, Waves};
+use super::{MAX_COUNT, periodogram};
+
+/// Residuals are clipped at this multiple of their upper quartile during the search.
+const CLIP: f64 = 1.2;
+/// Goals while harmonics are still missing, and for the finished model.
+const ROUGH: Goal = Goal { gain: 0.05, steps: 25 };
+const FINE: Goal = Goal { gain: 1e-4, steps: 200 };
+/// Clipping narrows with the residuals, and the noise law with the fit. Each is renewed while its
+/// width changes by more than this ratio, at most `MOST_RENEWALS` times.
+const SETTLED: f64 = 1.25;
+const MOST_RENEWALS: usize = 12;
+/// The search looks at no more snapshots than this; the final fit uses all.
+const SEARCH_SNAPSHOTS: usize = 1024;
+/// The most numbers in the equations of one step: 2 GiB.
+const MAX_NUMBERS: usize = 1 << 28;
+
+/// The best `count` harmonics in standard form, strongest first.
+pub(super) fn find(recording: &Recording, count: usize) -> Result<(Waves, Errors)> {
+    check(recording, count)?;
+    let snapshots = recording.values.rows();
+    let levelled = level(recording);
+    let mut waves = gather(&levelled, count, CLIP);
+    if snapshots > 1 {
+        waves = Waves::silent(waves.poles, snapshots);
+        fit_amplitudes(recording, &mut waves);
+    }
+    let (residuals, mut law) = settle(recording, &mut waves);
+    if recording.damped {
+        // Clipping can take the few large samples of a fast decay for impulses.
+        let mut rival = gather(&levelled, count, f64::INFINITY);
+        let (rival_residuals, rival_law) = settle(recording, &mut rival);
+        let judge = if rival_law.width() < law.width() { &rival_law } else { &law };
+        if judge.cost(&rival_residuals) < judge.cost(&residuals) {
+            (waves, law) = (rival, rival_law);
+        }
+    }
+    let strength = |f: usize| quantile(waves.amplitudes.column(f).map(|a| a.norm()), 0.75);
+    let strengths: Vec<f64> = (0..count).map(strength).collect();
+    let mut order: Vec<usize> = (0..count).collect();
+    order.sort_by(|&f, &g| strengths[g].total_cmp(&strengths[f]));
+    let mut waves = waves.select(&order);
+    let errors = errors(recording, &waves, &law);
+    recording.standardize(&mut waves);
+    Ok((waves, errors))
+}
+
+fn check(recording: &Recording, count: usize) -> Result<()> {
+    require!((1..=MAX_COUNT).contains(&count), "the count is {count}; it must be from 1 to {MAX_COUNT}");
+    let (snapshots, entries) = (recording.values.rows(), recording.values.columns());
+    require!(
+        entries > count && recording.free_share(count) > 0.0,
+        "the observed entries of a grid of {} cannot determine {count} components; ask for fewer",
+        text::shape(&recording.shape)
+    );
+    let rows = if recording.damped { entries } else { count * snapshots };
+    let longest = recording.shape.iter().copied().max().unwrap_or(1);
+    let lines = snapshots * entries / recording.shape[recording.shape.len() - 1];
+    let numbers = 4 * rows.max(longest).max(lines) * count * (recording.pole_parameters() + 2);
+    require!(
+        numbers <= MAX_NUMBERS,
+        "{count} components in this much data need over {MAX_NUMBERS} numbers, which is the limit; \
+         ask for fewer, or take the data in parts"
+    );
+    Ok(())
+}
+
+/// Some of the snapshots, the loud ones turned down so that none can decide the search. Each has
+/// its own amplitudes, so the poles stay as they are.
+fn level(recording: &Recording) -> Recording {
+    let values = &recording.values;
+    let sizes: Vec<f64> = (0..values.rows()).map(|t| spread(values.row(t), 0.75)).collect();
+    let mut heard: Vec<usize> = (0..values.rows()).filter(|&t| sizes[t] > 0.0).collect();
+    if heard.len() < 2 {
+        return recording.clone();
+    }
+    let most = 2.0 * quantile(heard.iter().map(|&t| sizes[t]), 0.5);
+    heard = heard.iter().copied().step_by(heard.len().div_ceil(SEARCH_SNAPSHOTS)).collect();
+    let values = Matrix::from_fn(heard.len(), values.columns(), |row, n| {
+        values[(heard[row], n)] * (most / sizes[heard[row]]).min(1.0)
+    });
+    Recording { values, shape: recording.shape.clone(), ..*recording }
+}
+
+/// Fits each snapshot's amplitudes at fixed poles.
+fn fit_amplitudes(recording: &Recording, waves: &mut Waves) {
+    /// The width of the penalty in median residuals: a compromise between Gaussian and Cauchy noise.
+    const REACH: f64 = 2.0;
+    let design = polyad::algebra::khatri_rao(&recording.factors(&waves.poles, false));
+    for t in 0..recording.values.rows() {
+        let (row, _) = polyad::track::robust::regress(&design, recording.values.row(t), REACH, 0.0);
+        waves.amplitudes.row_mut(t).copy_from_slice(&row);
+    }
+}
+
+fn clipping(residuals: &[c64], clip: f64) -> Weigher {
+    let size = quantile(residuals.iter().map(|r| r.norm_sqr()).filter(|&s| s > 0.0), 0.75).sqrt();
+    if clip.is_finite() { Weigher::clipping(clip * size) } else { Weigher::default() }
+}
+
+/// Refines under a clip that narrows as the residuals shrink.
+fn descend(recording: &Recording, waves: &mut Waves, clip: f64) -> Vec<c64> {
+    let mut residuals = recording.residuals(waves);
+    let mut weigher = clipping(&residuals, clip);
+    for _ in 0..MOST_RENEWALS {
+        residuals = refine(recording, waves, &weigher, ROUGH);
+        let old = std::mem::replace(&mut weigher, clipping(&residuals, clip));
+        if old.width() <= SETTLED * SETTLED * weigher.width() {
+            break;
+        }
+    }
+    residuals
+}
+
+/// Adds the strongest harmonic in the `residuals`, and refines all.
+fn grow(recording: &Recording, waves: &Waves, residuals: &[c64], clip: f64) -> (Waves, Vec<c64>) {
+    let weigher = clipping(residuals, clip);
+    let pulls: Vec<c64> = residuals.iter().map(|&residual| weigher.weigh(residual).1).collect();
+    let mut waves = waves.with(&periodogram::peak(&pulls, &recording.shape));
+    let residuals = descend(recording, &mut waves, clip);
+    (waves, residuals)
+}
+
+/// Adds `count` harmonics. Then it adds one more and drops the least useful, while that helps.
+fn gather(recording: &Recording, count: usize, clip: f64) -> Waves {
+    let mut waves = Waves::silent(Matrix::zeros(0, recording.shape.len()), recording.values.rows());
+    let mut residuals = recording.residuals(&waves);
+    for _ in 0..count {
+        (waves, residuals) = grow(recording, &waves, &residuals, clip);
+    }
+    let has_room = recording.values.columns() > count + 1 && recording.free_share(count + 1) > 0.0;
+    for _ in (0..count).filter(|_| has_room) {
+        let (larger, _) = grow(recording, &waves, &residuals, clip);
+        let worth = recording.contributions(&larger);
+        let weakest = (0..=count).min_by(|&f, &g| worth[f].total_cmp(&worth[g])).unwrap_or(count);
+        let mut rival = larger.select(&(0..=count).filter(|&f| f != weakest).collect::<Vec<_>>());
+        let rival_residuals = descend(recording, &mut rival, clip);
+        let judge = clipping(&residuals, clip);
+        let margin = spread(&residuals, 0.5).powi(2);
+        if judge.cost(&rival_residuals) + margin >= judge.cost(&residuals) {
+            break;
+        }
+        (waves, residuals) = (rival, rival_residuals);
+    }
+    waves
+}
+
+/// Alternates between learning the noise law and lowering its cost.
+fn settle(recording: &Recording, waves: &mut Waves) -> (Vec<c64>, Weigher) {
+    let count = waves.poles.rows();
+    let mut residuals = recording.residuals(waves);
+    let mut law = recording.law(&residuals, count);
+    for _ in 0..MOST_RENEWALS {
+        residuals = refine(recording, waves, &law, FINE);
+        let next = recording.law(&residuals, count);
+        if (next.width() / law.width()).ln().abs() < SETTLED.ln() {
+            break;
+        }
+        law = next;
+    }
+    (residuals, law)
+}

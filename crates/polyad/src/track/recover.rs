@@ -1,0 +1,110 @@
+//! Batch fits for a tracker: its start, and its recovery from an abrupt change.
+
+use polyad_kernel::{Field, Matrix};
+
+use super::robust::{ROUNDING, Weigher, misfit, quantile, regress, spread};
+use super::state::{State, window};
+use super::{FULL_STRENGTH, IDLE_STRENGTH, Tracker};
+use crate::algebra::{free_parameters, khatri_rao};
+use crate::{Options, Result};
+
+/// While a component is idle, a fresh fit looks for its successor once in this many windows.
+const IDLE_WINDOWS: usize = 8;
+/// A fresh fit must gain this many noise variances for each parameter. On noise alone it gains
+/// about one for each mode.
+const LEAST_GAIN: f64 = 6.0;
+
+impl<T: Field> Tracker<T> {
+    /// The factors, with unit columns, and the time rows of a batch fit. Each row of `slices` is
+    /// a slice.
+    pub(super) fn fit(&self, slices: &Matrix<T>) -> Result<(Vec<Matrix<T>>, Matrix<T>)> {
+        let shape = [vec![slices.rows()], self.shape()].concat();
+        let x = ndarray::ArrayView::from_shape(shape, slices.values()).expect("the lengths agree");
+        let mut factors = Options::new(self.rank()).fit(&x)?.model.scaled_factors();
+        let rows = factors.remove(0);
+        Ok((factors, rows))
+    }
+
+    /// Takes over a batch fit, as if its slices had come one at a time.
+    pub(super) fn adopt(&mut self, factors: Vec<Matrix<T>>, rows: &Matrix<T>, slices: &Matrix<T>) {
+        let (rank, state) = (self.rank(), &mut self.0);
+        let design = khatri_rao(&factors);
+        let informative = |&t: &usize| slices.row(t).iter().any(|value| value.abs2() > 0.0);
+        let times: Vec<usize> = (0..slices.rows()).filter(informative).collect();
+        let residuals: Vec<Vec<T>> =
+            times.iter().map(|&t| misfit(&design, slices.row(t), rows.row(t))).collect();
+        let sizes: Vec<f64> = residuals.iter().map(|slice| spread(slice, 0.5)).collect();
+        state.learn_law(&residuals.concat());
+        state.level = quantile(sizes.iter().copied(), 0.5).max(ROUNDING);
+        state.factors = factors;
+        state.strengths.fill(FULL_STRENGTH);
+        state.grams.iter_mut().for_each(|grams| grams.values_mut().fill(T::ZERO));
+        let (active, fading) = (vec![true; rank], vec![state.forget.sqrt(); rank]);
+        for (&t, size) in times.iter().zip(sizes) {
+            for mode in 0..state.factors.len() {
+                let scale = size.max(state.level);
+                state.absorb(mode, slices.row(t), rows.row(t), &active, &fading, scale);
+            }
+        }
+    }
+
+    /// Compares the model with a fresh fit of the last slices, if they have long failed to suit it
+    /// or a component has long been idle. The fit replaces the model only if it is far better, so
+    /// a run of corrupt slices or louder noise changes nothing but the noise level.
+    pub(super) fn recover_if_lost(&mut self) {
+        let (window, state) = (window(self.rank()), &mut self.0);
+        let idle = state.strengths.iter().any(|&strength| strength <= IDLE_STRENGTH);
+        if state.strikes < window && !(idle && state.unchecked >= IDLE_WINDOWS * window) {
+            return;
+        }
+        (state.strikes, state.unchecked) = (0, 0);
+        let slices = state.recent_slices();
+        let design = khatri_rao(&state.factors);
+        let old: Vec<T> = (0..slices.rows())
+            .flat_map(|t| regress(&design, slices.row(t), state.reach, 0.0).1)
+            .collect();
+        state.level = spread(&old, 0.5).max(ROUNDING);
+        // Slices that no fit accepts, such as ones that are mostly missing, leave the model as it is.
+        let Ok((mut factors, mut rows)) = self.fit(&slices) else { return };
+        let design = khatri_rao(&factors);
+        let new: Vec<T> =
+            (0..slices.rows()).flat_map(|t| misfit(&design, slices.row(t), rows.row(t))).collect();
+        let weigher = Weigher::learn(&new, 1.0);
+        let moments = weigher.moments(&new, 1.0);
+        let variance = (moments.variance * moments.stiffness * moments.weight).max(ROUNDING.powi(2));
+        let shape = [vec![slices.rows()], self.shape()].concat();
+        let parameters = free_parameters(&shape, self.rank(), T::COMPLEX) as f64;
+        if weigher.cost(&old) - weigher.cost(&new) > LEAST_GAIN * parameters * variance {
+            align(&mut factors, &mut rows, &self.0.factors);
+            self.adopt(factors, &rows, &slices);
+            self.0.restarts += 1;
+        }
+    }
+}
+
+impl<T: Field> State<T> {
+    fn recent_slices(&self) -> Matrix<T> {
+        let missing = T::new(f64::NAN, f64::NAN);
+        Matrix::from_fn(self.recent.len(), self.recent[0].len(), |t, at| {
+            self.recent[t][at].unwrap_or(missing)
+        })
+    }
+}
+
+/// Gives each new component the place and the phases of the old one that it most resembles.
+fn align<T: Field>(factors: &mut [Matrix<T>], rows: &mut Matrix<T>, old: &[Matrix<T>]) {
+    let rank = rows.columns();
+    let overlaps: Vec<_> = old.iter().zip(&*factors).map(|(a, b)| a.adjoint_times(b)).collect();
+    let likeness = Matrix::from_fn(rank, rank, |f, g| {
+        overlaps.iter().map(|overlap| overlap[(f, g)].abs2()).sum::<f64>()
+    });
+    let Ok((_, order)) = lsap::solve(rank, rank, &likeness.into_vec(), true) else { return };
+    *rows = rows.select_columns(&order);
+    for (factor, overlap) in factors.iter_mut().zip(&overlaps) {
+        let phase = |value: T| if value.abs().is_normal() { value.scale(1.0 / value.abs()) } else { T::ONE };
+        let phases: Vec<T> = (0..rank).map(|f| phase(overlap[(f, order[f])])).collect();
+        *factor = factor.select_columns(&order);
+        factor.scale_columns(&phases.iter().map(|phase| phase.conj()).collect::<Vec<_>>());
+        rows.scale_columns(&phases);
+    }
+}

@@ -1,0 +1,154 @@
+//! All that a tracker knows, and the checks that a saved copy must pass.
+
+use polyad_kernel::{Field, MAX_MODES, Matrix};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::robust::{ROUNDING, Weigher, spread};
+use super::{FULL_STRENGTH, MAX_NUMBERS, POOL, Tracker};
+use crate::{MAX_RANK, Result, require, text};
+
+/// A slice whose median residual is this many times the usual one does not suit the model.
+const MISFIT: f64 = 1.6;
+/// The penalty's width in median residuals: from about Cauchy's to 99% efficient on Gaussian noise.
+const REACH: (f64, f64) = (1.3, 7.0);
+/// The fewest slices that a restart fits.
+const LEAST_WINDOW: usize = 20;
+
+/// Sizes are in working units: the data's over `unit`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(super) struct State<T: Field> {
+    pub forget: f64,
+    pub unit: f64,
+    pub updates: u64,
+    pub restarts: u64,
+    pub factors: Vec<Matrix<T>>,
+    /// For each mode and row, the lower triangle of its Gram matrix.
+    pub grams: Vec<Matrix<T>>,
+    /// Each component's recent squared loading, over its noise variance.
+    pub strengths: Vec<f64>,
+    /// The usual median residual of a slice.
+    pub level: f64,
+    /// The width of the penalty, over the median residual.
+    pub reach: f64,
+    /// The curvature of the penalty, over its weight.
+    pub stiffness: f64,
+    /// The effective noise variance of an entry, over the squared median residual.
+    pub variance: f64,
+    /// Recent residuals over the level, for the next estimate of the noise law.
+    pub pool: Vec<T>,
+    /// Recent slices that did not suit the model, less those that did.
+    pub strikes: usize,
+    /// Slices taken in since the model was last compared with a fresh fit.
+    pub unchecked: usize,
+    /// The last slices, oldest first. A missing entry is `None`, since JSON has no NaN.
+    pub recent: std::collections::VecDeque<Vec<Option<T>>>,
+}
+
+/// How many slices a tracker keeps for a restart.
+pub(super) fn window(rank: usize) -> usize {
+    LEAST_WINDOW.max(2 * rank)
+}
+
+pub(super) fn check_settings(shape: &[usize], rank: usize, forget: f64) -> Result<()> {
+    require!((1..=MAX_RANK).contains(&rank), "rank is {rank}; it must be from 1 to {MAX_RANK}");
+    require!(forget > 0.0 && forget <= 1.0, "forget is {forget}; it must be above 0 and at most 1");
+    require!((1..MAX_MODES).contains(&shape.len()), "a slice needs 1 to {} modes", MAX_MODES - 1);
+    let entries = shape.iter().fold(1_usize, |count, &size| count.saturating_mul(size));
+    require!(
+        entries > rank,
+        "a slice has {entries} entries, which cannot determine {rank} loadings; lower the rank"
+    );
+    let longest_design = shape.iter().map(|&size| size.max(entries / size)).max().unwrap_or(0);
+    let numbers = entries.saturating_mul(window(rank)).max(longest_design.saturating_mul(rank * rank));
+    require!(
+        numbers <= MAX_NUMBERS,
+        "slices of shape {} at rank {rank} need over {MAX_NUMBERS} numbers, which is the limit",
+        text::shape(shape)
+    );
+    Ok(())
+}
+
+impl<T: Field> State<T> {
+    /// The state before any fit.
+    pub fn empty(shape: &[usize], rank: usize, forget: f64, unit: f64) -> Self {
+        let zeros = |columns| shape.iter().map(|&size| Matrix::zeros(size, columns)).collect();
+        Self {
+            forget,
+            unit,
+            updates: 0,
+            restarts: 0,
+            factors: zeros(rank),
+            grams: zeros(rank * (rank + 1) / 2),
+            strengths: vec![FULL_STRENGTH; rank],
+            level: 1.0,
+            reach: REACH.0,
+            stiffness: 1.0,
+            variance: 1.0,
+            pool: Vec::new(),
+            strikes: 0,
+            unchecked: 0,
+            recent: Default::default(),
+        }
+    }
+
+    pub fn remember(&mut self, values: &[T]) {
+        if self.recent.len() == window(self.strengths.len()) {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(values.iter().map(|&value| value.finite().then_some(value)).collect());
+        self.unchecked += 1;
+    }
+
+    /// Whether a slice with this median residual fails to suit the model.
+    pub fn note_misfit(&mut self, size: f64) -> bool {
+        let unsuited = size > MISFIT * self.level;
+        self.strikes = if unsuited { self.strikes + 1 } else { self.strikes.saturating_sub(1) };
+        unsuited
+    }
+
+    pub fn learn_law(&mut self, residuals: &[T]) {
+        let median = spread(residuals, 0.5).max(ROUNDING);
+        self.reach = (Weigher::learn(residuals, 1.0).width() / median).clamp(REACH.0, REACH.1);
+        let moments = Weigher::discounting(self.reach * median).moments(residuals, 1.0);
+        self.stiffness = moments.stiffness;
+        self.variance = (T::PARTS as f64 * moments.variance / (median * median)).clamp(1.0, 10.0);
+    }
+
+    fn check(&self) -> Result<()> {
+        let rank = self.strengths.len();
+        let shape: Vec<usize> = self.factors.iter().map(Matrix::rows).collect();
+        check_settings(&shape, rank, self.forget)?;
+        let suits = |matrices: &[Matrix<T>], columns: usize, largest: f64| {
+            let whole = |(matrix, &rows): (&Matrix<T>, &usize)| {
+                (matrix.rows(), matrix.columns(), matrix.values().len())
+                    == (rows, columns, rows * columns)
+                    && matrix.values().iter().all(|value| value.abs() <= largest)
+            };
+            matrices.len() == shape.len() && matrices.iter().zip(&shape).all(whole)
+        };
+        let entries: usize = shape.iter().product();
+        require!(
+            suits(&self.factors, rank, 2.0)
+                && suits(&self.grams, rank * (rank + 1) / 2, f64::MAX)
+                && self.recent.len() <= window(rank)
+                && self.recent.iter().all(|slice| slice.len() == entries)
+                && self.pool.len() < POOL
+                && self.strikes.max(self.unchecked) < usize::MAX / 2
+                && self.updates.max(self.restarts) < u64::MAX / 2
+                && [self.unit, self.level, self.reach, self.stiffness, self.variance]
+                    .iter()
+                    .all(|&size| size > 0.0 && size.is_finite()),
+            "the parts of the tracker's state do not agree"
+        );
+        Ok(())
+    }
+}
+
+impl<'de, T: Field> Deserialize<'de> for Tracker<T> {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> std::result::Result<Self, D::Error> {
+        let state = State::deserialize(source)?;
+        state.check().map_err(serde::de::Error::custom)?;
+        Ok(Self(state))
+    }
+}
