@@ -1,1 +1,102 @@
-//! The saved state of a tracker.
+//! The tracker file: a plain `.npz` of `factor_0`, `factor_1`, … and `tracker`, which is the whole
+//! state as UTF-8 JSON. A tracker that is loaded goes on exactly as the saved one would.
+//!
+//! ```
+//! use polyad::{ndarray::Array3, track::AnyTracker};
+//! use polyad_io::tracker_file;
+//!
+//! let tracker = AnyTracker::new((&Array3::<f64>::ones((3, 4, 10))).into(), 1, 0.9)?;
+//! let folder = tempfile::tempdir()?;
+//! tracker_file::save(&tracker, &folder.path().join("state.npz"))?;
+//! assert_eq!(tracker_file::load(&folder.path().join("state.npz"))?, tracker);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use std::io::{self, Cursor, Seek, Write};
+use std::path::Path;
+
+use polyad::track::AnyTracker;
+use polyad::{NumberType, with_tracker};
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::Bytes;
+use crate::error::{Parsed, fault};
+use crate::formats::npz::{self, Archive};
+use crate::{Packing, Result, Values, output};
+
+/// The version of the tracker files that this release writes and reads.
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Saved<State> {
+    format_version: u32,
+    state: State,
+}
+
+/// Writes the file.
+pub fn save(tracker: &AnyTracker, path: &Path) -> Result<()> {
+    output::write(path, |out| write(out, tracker))
+}
+
+/// Opens a file that [`save`] wrote.
+pub fn load(path: &Path) -> Result<AnyTracker> {
+    parse(&Bytes::of_file(path)?).map_err(|fault| fault.in_file(path))
+}
+
+/// The content of the file.
+pub fn to_bytes(tracker: &AnyTracker) -> Vec<u8> {
+    let mut out = Cursor::new(Vec::new());
+    write(&mut out, tracker).expect("writing to memory does not fail");
+    out.into_inner()
+}
+
+/// The inverse of [`to_bytes`].
+pub fn from_bytes(bytes: &[u8]) -> Result<AnyTracker> {
+    parse(bytes).map_err(|fault| fault.in_file(Path::new("the tracker")))
+}
+
+/// Writes named arrays as a plain `.npz`.
+pub fn save_arrays(path: &Path, arrays: &[(String, Values)]) -> Result<()> {
+    output::write(path, |out| {
+        npz::write(out, arrays.iter().map(|(name, values)| (&**name, values)))
+    })
+}
+
+/// The tracker's factors, as `factor_0`, `factor_1`, ….
+pub fn factor_arrays(tracker: &AnyTracker) -> Vec<(String, Values)> {
+    with_tracker!(tracker, tracker => tracker.factors().iter().enumerate().map(|(mode, factor)| {
+        let values: Vec<_> = factor.iter().copied().collect();
+        (format!("factor_{mode}"), Values::from_slice(&values, factor.shape()))
+    }).collect())
+}
+
+fn write(out: impl Write + Seek, tracker: &AnyTracker) -> io::Result<()> {
+    let text = serde_json::to_vec(&Saved { format_version: VERSION, state: tracker })?;
+    let packing = Packing {
+        number_type: NumberType::U8,
+        big_endian: false,
+        shape: vec![text.len()],
+        fortran_order: false,
+    };
+    let mut arrays = factor_arrays(tracker);
+    arrays.push((
+        "tracker".into(),
+        Values::new(Bytes::Owned(text), 0, packing).expect("the lengths agree"),
+    ));
+    npz::write(out, arrays.iter().map(|(name, values)| (&**name, values)))
+}
+
+fn parse(bytes: &[u8]) -> Parsed<AnyTracker> {
+    let text = Archive::open(bytes)
+        .and_then(|mut archive| archive.array("tracker"))
+        .map_err(|fault| fault!("this is not a polyad tracker file; {}", fault.0))?;
+    let damaged = |error: serde_json::Error| fault!("the tracker's state is damaged: {error}");
+    let Saved::<serde::de::IgnoredAny> { format_version, .. } =
+        serde_json::from_slice(text.bytes()).map_err(damaged)?;
+    if format_version != VERSION {
+        return Err(fault!(
+            "the tracker has format version {format_version}, and this polyad reads {VERSION}; upgrade polyad"
+        ));
+    }
+    Ok(serde_json::from_slice::<Saved<AnyTracker>>(text.bytes()).map_err(damaged)?.state)
+}

@@ -1,7 +1,229 @@
-//! Bindings for signals.
+//! Bindings for signals. A result is a dictionary of its named arrays.
 
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use numpy::{PyReadonlyArray1, PyReadonlyArray2};
+use polyad::ndarray::Array2;
+use polyad::track::{AnyTracker, FORGET};
+use polyad::{Field, c64, with_tracker};
+use polyad_io::tracker_file;
+use polyad_signal::cdma::Receiver;
+use polyad_signal::directions::SPACING;
+use polyad_signal::radar::{Fmcw, Mimo};
+use polyad_signal::unmix::{Unmixed, Unmixer};
+use polyad_signal::{Named, Numbers, Outputs};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
-pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use crate::arrays::{Borrowed, to_numpy};
+use crate::errors::Outcome;
+use crate::options::whole;
+
+type Fields<'py> = Outcome<Bound<'py, PyDict>>;
+
+fn array(py: Python<'_>, numbers: Numbers) -> Bound<'_, PyAny> {
+    match numbers {
+        Numbers::Real(array) => to_numpy(py, array),
+        Numbers::Complex(array) => to_numpy(py, array),
+    }
+}
+
+fn dictionary(py: Python<'_>, arrays: Named) -> Fields<'_> {
+    let fields = PyDict::new(py);
+    arrays.into_iter().try_for_each(|(name, numbers)| fields.set_item(name, array(py, numbers)))?;
+    Ok(fields)
+}
+
+fn owned(matrix: Option<PyReadonlyArray2<'_, c64>>) -> Option<Array2<c64>> {
+    matrix.map(|matrix| matrix.as_array().to_owned())
+}
+
+#[pyfunction]
+fn cdma<'py>(
+    x: Borrowed<'py>,
+    users: &Bound<'py, PyAny>,
+    constellation: &str,
+    codes: Option<PyReadonlyArray2<'py, c64>>,
+    pilots: Option<PyReadonlyArray2<'py, c64>>,
+    differential: bool,
+    seed: &Bound<'py, PyAny>,
+) -> Fields<'py> {
+    let (py, x) = (users.py(), x.block());
+    let receiver = Receiver {
+        users: whole("users", users)?,
+        constellation: constellation.parse()?,
+        codes: owned(codes),
+        pilots: owned(pilots),
+        differential,
+        seed: whole("seed", seed)?,
+    };
+    let found = py.detach(|| receiver.receive(x))?;
+    let warnings = found.warnings.clone();
+    let fields = dictionary(py, found.outputs())?;
+    fields.set_item("warnings", warnings)?;
+    Ok(fields)
+}
+
+#[pyfunction]
+fn harmonics<'py>(x: Borrowed<'py>, count: &Bound<'py, PyAny>, damped: bool) -> Fields<'py> {
+    let (py, x, count) = (count.py(), x.block(), whole("count", count)?);
+    dictionary(py, py.detach(|| polyad_signal::harmonics::harmonics(x, count, damped))?.outputs())
+}
+
+#[pyfunction]
+fn directions<'py>(x: Borrowed<'py>, sources: &Bound<'py, PyAny>, spacing: f64) -> Fields<'py> {
+    let (py, x, sources) = (sources.py(), x.block(), whole("sources", sources)?);
+    dictionary(
+        py,
+        py.detach(|| polyad_signal::directions::directions(x, sources, spacing))?.outputs(),
+    )
+}
+
+#[pyfunction]
+fn mimo_radar<'py>(
+    x: Borrowed<'py>,
+    targets: &Bound<'py, PyAny>,
+    transmit_spacing: f64,
+    spacing: f64,
+    fluctuating: bool,
+) -> Fields<'py> {
+    let (py, x, targets) = (targets.py(), x.block(), whole("targets", targets)?);
+    let radar = Mimo { transmit_spacing, spacing, fluctuating };
+    dictionary(py, py.detach(|| radar.locate(x, targets))?.outputs())
+}
+
+/// `chirp` is the carrier, the slope, the sample rate and the chirp period.
+#[pyfunction]
+fn fmcw_radar<'py>(
+    x: Borrowed<'py>,
+    targets: &Bound<'py, PyAny>,
+    chirp: (f64, f64, f64, Option<f64>),
+    spacing: f64,
+    transmitters: &Bound<'py, PyAny>,
+    keep_static: bool,
+) -> Fields<'py> {
+    let (py, x, targets) = (targets.py(), x.block(), whole("targets", targets)?);
+    let ((carrier, slope, sample_rate, chirp_period), transmitters) =
+        (chirp, whole("transmitters", transmitters)?);
+    let radar =
+        Fmcw { carrier, slope, sample_rate, chirp_period, spacing, transmitters, keep_static };
+    let found = py.detach(|| radar.locate(x, targets))?;
+    let unsigned = found.unsigned;
+    let fields = dictionary(py, found.outputs())?;
+    fields.set_item("unsigned", unsigned)?;
+    Ok(fields)
+}
+
+#[pyfunction]
+fn unmix<'py>(
+    x: Borrowed<'py>,
+    sources: &Bound<'py, PyAny>,
+    statistic: &str,
+    gate: bool,
+) -> Fields<'py> {
+    fn fields<T: Field>(py: Python<'_>, found: Unmixed<T>) -> Fields<'_> {
+        let (statistic, gated) = (found.statistic.name(), to_numpy(py, found.gated.clone()));
+        let fields = dictionary(py, found.outputs())?;
+        fields.set_item("statistic", statistic)?;
+        fields.set_item("gated", gated)?;
+        Ok(fields)
+    }
+    let (py, x) = (sources.py(), x.block());
+    let unmixer =
+        Unmixer { sources: whole("sources", sources)?, statistic: statistic.parse()?, gate };
+    if x.number_type().is_complex() {
+        fields(py, py.detach(|| unmixer.unmix::<c64>(x))?)
+    } else {
+        fields(py, py.detach(|| unmixer.unmix::<f64>(x))?)
+    }
+}
+
+/// A tracker that several threads may share.
+#[pyclass(frozen, module = "polyad._core")]
+struct Tracking(Mutex<AnyTracker>);
+
+impl Tracking {
+    /// The lock is taken without the GIL, so that neither waits for the other.
+    fn with<R: Send>(&self, py: Python<'_>, work: impl FnOnce(&mut AnyTracker) -> R + Send) -> R {
+        py.detach(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+}
+
+#[pymethods]
+impl Tracking {
+    #[new]
+    fn new(x: Borrowed<'_>, rank: &Bound<'_, PyAny>, forget: f64) -> Outcome<Self> {
+        let (py, x, rank) = (rank.py(), x.block(), whole("rank", rank)?);
+        Ok(Self(py.detach(|| AnyTracker::new(x, rank, forget))?.into()))
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> Outcome<Self> {
+        Ok(Self(py.detach(|| tracker_file::load(&path))?.into()))
+    }
+
+    #[staticmethod]
+    fn from_bytes(content: &[u8]) -> Outcome<Self> {
+        Ok(Self(tracker_file::from_bytes(content)?.into()))
+    }
+
+    fn update<'py>(&self, py: Python<'py>, slice: Borrowed<'py>) -> Outcome<Bound<'py, PyAny>> {
+        let slice = slice.block();
+        let row = self.with(
+            py,
+            |any| with_tracker!(any, tracker => tracker.update(slice).map(Numbers::from)),
+        )?;
+        Ok(array(py, row))
+    }
+
+    fn factors<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyAny>> {
+        let factors: Vec<Numbers> =
+            self.with(py, |any| with_tracker!(any, tracker => tracker.factors().into_iter().map(Numbers::from).collect()));
+        factors.into_iter().map(|factor| array(py, factor)).collect()
+    }
+
+    fn slice<'py>(
+        &self,
+        py: Python<'py>,
+        row: PyReadonlyArray1<'py, c64>,
+    ) -> Outcome<Bound<'py, PyAny>> {
+        let row = row.as_array().to_owned();
+        let slice = self.with(py, |any| match any {
+            AnyTracker::Real(tracker) => {
+                tracker.slice(&row.mapv(|value| value.re)).map(Numbers::from)
+            }
+            AnyTracker::Complex(tracker) => tracker.slice(&row).map(Numbers::from),
+        })?;
+        Ok(array(py, slice))
+    }
+
+    /// The numbers of updates and of restarts.
+    fn counts(&self, py: Python<'_>) -> (u64, u64) {
+        self.with(py, |any| with_tracker!(any, tracker => (tracker.updates(), tracker.restarts())))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> Outcome<()> {
+        Ok(self.with(py, |any| tracker_file::save(any, &path))?)
+    }
+
+    fn to_bytes(&self, py: Python<'_>) -> Vec<u8> {
+        self.with(py, |any| tracker_file::to_bytes(any))
+    }
+
+    fn __str__(&self, py: Python<'_>) -> String {
+        self.with(py, |any| with_tracker!(any, tracker => tracker.to_string()))
+    }
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(cdma, module)?)?;
+    module.add_function(wrap_pyfunction!(harmonics, module)?)?;
+    module.add_function(wrap_pyfunction!(directions, module)?)?;
+    module.add_function(wrap_pyfunction!(mimo_radar, module)?)?;
+    module.add_function(wrap_pyfunction!(fmcw_radar, module)?)?;
+    module.add_function(wrap_pyfunction!(unmix, module)?)?;
+    module.add_class::<Tracking>()?;
+    module.add("FORGET", FORGET)?;
+    module.add("SPACING", SPACING)
 }

@@ -48,14 +48,16 @@ pub fn directions<'a>(x: impl Into<Block<'a>>, sources: usize, spacing: f64) -> 
     let found = shared(&x, sources)?;
     let across = shape.len() - 2;
     let (sines, errors) = (&found.frequencies / spacing, &found.errors / spacing);
-    let (mut level, mut level_errors) = (sines.column(across).to_owned(), errors.column(across).to_owned());
+    let (mut level, mut level_errors) =
+        (sines.column(across).to_owned(), errors.column(across).to_owned());
     let elevations = (across == 1).then(|| {
         // The columns measure cos(elevation) sin(angle).
         for f in 0..sources {
             let rise = sines[[f, 0]].clamp(-1.0, 1.0);
             let cosine = (1.0 - rise * rise).sqrt().max(f64::EPSILON);
             level[f] /= cosine;
-            level_errors[f] = level_errors[f].hypot(level[f] * rise / cosine * errors[[f, 0]]) / cosine;
+            level_errors[f] =
+                level_errors[f].hypot(level[f] * rise / cosine * errors[[f, 0]]) / cosine;
         }
         angles(sines.column(0).to_owned(), errors.column(0).to_owned())
     });

@@ -4,6 +4,9 @@ pub mod cdma;
 pub mod directions;
 pub mod harmonics;
 pub mod joint;
+mod outputs;
 pub mod radar;
 pub mod speech;
 pub mod unmix;
+
+pub use outputs::{Named, Numbers, Outputs};

@@ -84,8 +84,11 @@ impl Mimo {
             let found = retrieve(&Recording::read(&x, false)?, targets)?;
             (found.frequencies, found.frequency_errors, found.amplitudes.mapv(c64::norm))
         };
-        let seen = |mode, spacing| angles(&frequencies.column(mode) / spacing, &errors.column(mode) / spacing);
-        let doppler = |values: &Array2<f64>| (!self.fluctuating).then(|| values.column(2).to_owned());
+        let seen = |mode, spacing| {
+            angles(&frequencies.column(mode) / spacing, &errors.column(mode) / spacing)
+        };
+        let doppler =
+            |values: &Array2<f64>| (!self.fluctuating).then(|| values.column(2).to_owned());
         let ((departures, departure_errors), (arrivals, arrival_errors)) =
             (seen(0, self.transmit_spacing), seen(1, self.spacing));
         Ok(MimoTargets {
@@ -147,7 +150,15 @@ impl Fmcw {
     /// A radar with one transmitter and antennas half a wavelength apart.
     pub fn new(carrier: f64, slope: f64, sample_rate: f64) -> Self {
         let (chirp_period, spacing) = (None, SPACING);
-        Self { carrier, slope, sample_rate, chirp_period, spacing, transmitters: 1, keep_static: false }
+        Self {
+            carrier,
+            slope,
+            sample_rate,
+            chirp_period,
+            spacing,
+            transmitters: 1,
+            keep_static: false,
+        }
     }
 
     /// Finds `targets` in chirps × antennas × samples, real or complex.
@@ -176,12 +187,18 @@ impl Fmcw {
         let found = retrieve(&recording, targets)?;
         let (frequencies, errors) = (&found.frequencies, &found.frequency_errors);
         let (steps, step_errors): (Vec<f64>, Vec<f64>) = (0..targets)
-            .map(|f| self.antenna_step(receivers, [0, 1, 2].map(|m| (frequencies[[f, m]], errors[[f, m]]))))
+            .map(|f| {
+                self.antenna_step(
+                    receivers,
+                    [0, 1, 2].map(|m| (frequencies[[f, m]], errors[[f, m]])),
+                )
+            })
             .unzip();
         let (steps, step_errors) = (Array1::from(steps), Array1::from(step_errors));
         // A beat frequency is positive; noise may put a target at no distance just below zero.
         let lowest = -0.5 / samples as f64;
-        let beats = frequencies.column(3).mapv(|beat| if beat < lowest { beat + 1.0 } else { beat });
+        let beats =
+            frequencies.column(3).mapv(|beat| if beat < lowest { beat + 1.0 } else { beat });
         let metres = 0.5 * SPEED_OF_LIGHT * self.sample_rate / self.slope;
         let speed = self.chirp_period.map(|period| 0.5 * SPEED_OF_LIGHT / self.carrier / period);
         let (angles, angle_errors) = angles(&steps / self.spacing, step_errors / self.spacing);
@@ -204,14 +221,20 @@ impl Fmcw {
     }
 
     fn check(&self, shape: &[usize]) -> Result<[usize; 3]> {
-        require!(shape.len() == 3, "the data has shape {shape:?}; it must be chirps × antennas × samples");
+        require!(
+            shape.len() == 3,
+            "the data has shape {shape:?}; it must be chirps × antennas × samples"
+        );
         for (name, value, unit) in [
             ("carrier", self.carrier, "Hz"),
             ("slope", self.slope, "Hz a second"),
             ("sample_rate", self.sample_rate, "samples a second"),
             ("chirp_period", self.chirp_period.unwrap_or(1.0), "seconds"),
         ] {
-            require!(value.is_normal() && value > 0.0, "{name} is {value}; it must be positive, in {unit}");
+            require!(
+                value.is_normal() && value > 0.0,
+                "{name} is {value}; it must be positive, in {unit}"
+            );
         }
         check_spacing(self.spacing)?;
         require!(
@@ -247,8 +270,10 @@ impl Fmcw {
 fn restore_signs(recording: &mut Recording) -> bool {
     let (unit, step) = (recording.unit, if recording.real { 2 } else { 1 });
     let parts = c64::parts_mut(recording.values.values_mut());
-    let samples = parts.iter().step_by(step).map(|part| part * unit).filter(|sample| !sample.is_nan());
-    let signed = |sample: f64| if sample >= 0.5 * SAMPLE_RANGE { sample - SAMPLE_RANGE } else { sample };
+    let samples =
+        parts.iter().step_by(step).map(|part| part * unit).filter(|sample| !sample.is_nan());
+    let signed =
+        |sample: f64| if sample >= 0.5 * SAMPLE_RANGE { sample - SAMPLE_RANGE } else { sample };
     let mean = samples.clone().sum::<f64>() / samples.clone().count() as f64;
     let unsigned = samples.clone().all(|v| v.fract() == 0.0 && (0.0..SAMPLE_RANGE).contains(&v))
         && samples.clone().any(|sample| signed(sample) < 0.0)
@@ -265,7 +290,8 @@ fn remove_static(recording: &mut Recording) {
     let values = recording.values.values_mut();
     for cell in 0..cells {
         let series = || values[cell..].iter().step_by(cells).filter(|value| value.finite());
-        let median = c64::new(quantile(series().map(|v| v.re), 0.5), quantile(series().map(|v| v.im), 0.5));
+        let median =
+            c64::new(quantile(series().map(|v| v.re), 0.5), quantile(series().map(|v| v.im), 0.5));
         let deviations: Vec<c64> = series().map(|value| value - median).collect();
         let weigher = Weigher::clipping(CLUTTER_CLIP * spread(&deviations, 0.5));
         let pull: c64 = deviations.iter().map(|&deviation| weigher.weigh(deviation).1).sum();

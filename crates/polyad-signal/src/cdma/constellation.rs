@@ -44,7 +44,9 @@ impl Constellation {
                 .map(|(re, im)| c64::new(re, im) / 10_f64.sqrt())
                 .into(),
         };
-        (0..self.turns()).flat_map(|k| sector.iter().map(move |point| point * self.turn(k))).collect()
+        (0..self.turns())
+            .flat_map(|k| sector.iter().map(move |point| point * self.turn(k)))
+            .collect()
     }
 
     /// The factor of `count` turns, exact along the axes.

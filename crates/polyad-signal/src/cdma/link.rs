@@ -72,7 +72,9 @@ impl Link {
         };
         let sizes = if self.alphabet == Constellation::Qam16 { &SIZES[..] } else { &[1.0] };
         let gain = (0..PHASES)
-            .flat_map(|k| sizes.iter().map(move |ratio| c64::from_polar(size * ratio, step * k as f64)))
+            .flat_map(|k| {
+                sizes.iter().map(move |ratio| c64::from_polar(size * ratio, step * k as f64))
+            })
             .map(|gain| (error(gain), gain))
             .min_by(|a, b| a.0.total_cmp(&b.0))
             .map_or(c64::ONE, |best| best.1);
@@ -109,7 +111,9 @@ impl Link {
             let detector = Detector { design: &design, values, points: &points, law };
             detector.decide(factors[SYMBOLS].row(t), 2.0 * variance)
         };
-        let batch = |k: usize| (k * BATCH..periods.min((k + 1) * BATCH)).flat_map(period).collect::<Vec<_>>();
+        let batch = |k: usize| {
+            (k * BATCH..periods.min((k + 1) * BATCH)).flat_map(period).collect::<Vec<_>>()
+        };
         let symbols = Threads::ALL.map(periods.div_ceil(BATCH), batch).concat();
         Matrix::from_vec(periods, design.columns(), symbols)
     }
@@ -183,7 +187,8 @@ impl Detector<'_> {
                     (price(g, reply - symbols[g], pull), g, reply)
                 };
                 let answers = (0..users).filter(|&g| g != f && gram[(g, g)].re > 0.0).map(answer);
-                let (extra, g, reply) = answers.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, f, point));
+                let (extra, g, reply) =
+                    answers.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((0.0, f, point));
                 moves.push((price(f, change, gradient[(f, 0)]) + extra, [(f, point), (g, reply)]));
             }
         }

@@ -93,13 +93,14 @@ impl Receiver {
         };
         let mut codes = self.codes.as_ref().map(|codes| Matrix::from(codes.view()));
         let code_norms = codes.as_mut().map(Matrix::normalize_columns);
-        let (mut factors, doubtful) = search::receive(&link, self.users, codes.as_ref(), self.seed)?;
+        let (mut factors, doubtful) =
+            search::receive(&link, self.users, codes.as_ref(), self.seed)?;
         let mut warnings = Vec::from_iter(doubtful.then(|| {
             "the decisions explain the data poorly; check the number of users and the constellation".into()
         }));
         standardize(&mut factors, code_norms, unit);
         if let Some(pilots) = &self.pilots {
-            warnings.extend(self.follow_pilots(&mut factors, pilots));
+            warnings.extend(self.follow_pilots(&mut factors, pilots)?);
         }
         let [symbols, gains, codes] = factors.try_into().expect("the model has three modes");
         let symbols = if self.differential { self.constellation.decode(&symbols) } else { symbols };
@@ -113,14 +114,21 @@ impl Receiver {
             "the data has shape {shape:?}; it must be antennas × symbols × chips"
         );
         let (users, antennas, periods, chips) = (self.users, shape[0], shape[1], shape[2]);
-        require!((1..=MAX_USERS).contains(&users), "users is {users}; it must be from 1 to {MAX_USERS}");
         require!(
-            antennas.max(chips) <= MAX_LENGTH && periods.saturating_mul(antennas.max(chips) * users) <= MAX_WORK,
+            (1..=MAX_USERS).contains(&users),
+            "users is {users}; it must be from 1 to {MAX_USERS}"
+        );
+        require!(
+            antennas.max(chips) <= MAX_LENGTH
+                && periods.saturating_mul(antennas.max(chips) * users) <= MAX_WORK,
             "the data has shape {}; the limits are {MAX_LENGTH} antennas or chips, and {MAX_WORK} \
              for the larger of them times symbols times users",
             text::shape(shape)
         );
-        require!(periods >= users.max(2), "{periods} symbols cannot tell {users} users apart; give more");
+        require!(
+            periods >= users.max(2),
+            "{periods} symbols cannot tell {users} users apart; give more"
+        );
         // Past these counts, the span of the users' signatures holds infinitely many others.
         let most = match self.codes {
             Some(_) => antennas * (chips - 1) + 1,
@@ -155,23 +163,32 @@ impl Receiver {
     }
 
     /// Orders and turns the users to agree with their pilots. Returns a warning if that is unsure.
-    fn follow_pilots(&self, factors: &mut Factors, pilots: &Array2<c64>) -> Option<String> {
+    fn follow_pilots(&self, factors: &mut Factors, pilots: &Array2<c64>) -> Result<Option<String>> {
         let (alphabet, users) = (self.constellation, self.users);
         let symbols = &factors[SYMBOLS];
         // The distance from the pilots of user `f` to the best turn of component `g`, and that turn.
         let best_turn = |f: usize, g: usize| {
             let distance = |turn: c64| -> f64 {
                 let pairs = pilots.column(f).into_iter().zip(symbols.column(g));
-                pairs.filter(|(pilot, _)| pilot.finite()).map(|(p, s)| (p - s * turn).norm_sqr().min(4.0)).sum()
+                pairs
+                    .filter(|(pilot, _)| pilot.finite())
+                    .map(|(p, s)| (p - s * turn).norm_sqr().min(4.0))
+                    .sum()
             };
             let turns = (0..alphabet.turns()).map(|k| alphabet.turn(k));
-            turns.map(|turn| (distance(turn), turn)).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
+            turns
+                .map(|turn| (distance(turn), turn))
+                .min_by(|a, b| a.0.total_cmp(&b.0))
+                .unwrap_or_default()
         };
         let scores = Matrix::from_fn(users, users, |f, g| -best_turn(f, g).0);
-        let order = if self.codes.is_some() { (0..users).collect() } else { assign(&scores) };
+        let order =
+            if self.codes.is_some() { (0..users).collect() } else { polyad::assign(&scores)? };
         let turns: Vec<c64> = (0..users).map(|f| best_turn(f, order[f]).1).collect();
         let own = |f: usize| scores[(f, order[f])];
-        let tied = |f: usize, g: usize| scores[(f, order[g])] + scores[(g, order[f])] >= own(f) + own(g) - 1e-9;
+        let tied = |f: usize, g: usize| {
+            scores[(f, order[g])] + scores[(g, order[f])] >= own(f) + own(g) - 1e-9
+        };
         let unsure = (0..users).filter(|&f| {
             !pilots.column(f).iter().any(|pilot| pilot.finite())
                 || (self.codes.is_none() && (0..users).any(|g| g != f && tied(f, g)))
@@ -181,10 +198,11 @@ impl Receiver {
         factors[SYMBOLS].scale_columns(&turns);
         factors[GAINS].scale_columns(&turns.iter().map(c64::conj).collect::<Vec<_>>());
         let points = alphabet.points();
-        factors[SYMBOLS] = factors[SYMBOLS].map(|symbol| points[constellation::nearest(&points, symbol)]);
-        (!unsure.is_empty()).then(|| {
+        factors[SYMBOLS] =
+            factors[SYMBOLS].map(|symbol| points[constellation::nearest(&points, symbol)]);
+        Ok((!unsure.is_empty()).then(|| {
             format!("the pilots do not single out users {}; send more of them", text::list(unsure))
-        })
+        }))
     }
 }
 
@@ -196,8 +214,10 @@ fn standardize(factors: &mut Factors, code_norms: Option<Vec<f64>>, unit: f64) {
         None => {
             let root = (factors[CODES].rows() as f64).sqrt();
             let norms = factors[CODES].normalize_columns();
-            let phases: Vec<c64> = factors[CODES].row(0).iter().map(|chip| c64::cis(chip.arg())).collect();
-            factors[CODES].scale_columns(&phases.iter().map(|phase| phase.conj() * root).collect::<Vec<_>>());
+            let phases: Vec<c64> =
+                factors[CODES].row(0).iter().map(|chip| c64::cis(chip.arg())).collect();
+            factors[CODES]
+                .scale_columns(&phases.iter().map(|phase| phase.conj() * root).collect::<Vec<_>>());
             phases.iter().zip(norms).map(|(phase, norm)| phase * norm / root).collect()
         }
     };
@@ -209,10 +229,4 @@ fn standardize(factors: &mut Factors, code_norms: Option<Vec<f64>>, unit: f64) {
         factors.iter_mut().for_each(|factor| *factor = factor.select_columns(&order));
     }
     factors[GAINS].scale(unit);
-}
-
-/// For each row of a square matrix of finite scores, its column in the best assignment.
-fn assign(scores: &Matrix<f64>) -> Vec<usize> {
-    let size = scores.rows();
-    lsap::solve(size, size, &scores.values().to_vec(), true).map_or_else(|_| (0..size).collect(), |best| best.1)
 }

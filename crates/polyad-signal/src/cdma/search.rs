@@ -56,7 +56,12 @@ impl Candidate {
 }
 
 /// The best decisions found, and whether they stay doubtful.
-pub(super) fn receive(link: &Link, users: usize, codes: Option<&Matrix<c64>>, seed: u64) -> Result<(Factors, bool)> {
+pub(super) fn receive(
+    link: &Link,
+    users: usize,
+    codes: Option<&Matrix<c64>>,
+    seed: u64,
+) -> Result<(Factors, bool)> {
     let fit = |options: Options, values: &[c64]| -> Result<Factors> {
         let x = ArrayView3::from_shape(link.shape, values).expect("the lengths agree");
         Ok(options.fit(&x)?.model.scaled_factors())
@@ -66,7 +71,7 @@ pub(super) fn receive(link: &Link, users: usize, codes: Option<&Matrix<c64>>, se
         let blind_fits = free_parameters(&link.shape, users, false) < link.values.len();
         let factors = match codes {
             Some(codes) if attempt == 0 || !blind_fits => fit_to_codes(link, despread(link, codes)),
-            Some(codes) => fit_to_codes(link, match_codes(fit(options, &link.values)?, codes)),
+            Some(codes) => fit_to_codes(link, match_codes(fit(options, &link.values)?, codes)?),
             None if attempt == 0 => fit(options, &link.values)?,
             // An impulse cannot capture a component of clipped data.
             None => fit(options.init(Init::Random), &clipped(&link.values))?,
@@ -94,7 +99,8 @@ fn clipped(values: &[c64]) -> Vec<c64> {
 /// The leading left singular vector of a matrix with few rows, and the matrix's projection on it.
 fn leading(matrix: &Matrix<c64>) -> (Vec<c64>, Matrix<c64>) {
     let gram = matrix.product(Op::Plain, matrix, Op::Adjoint);
-    let vectors = c64::hermitian_eigen(&gram).map_or_else(|| Matrix::identity(gram.rows()), |e| e.1);
+    let vectors =
+        c64::hermitian_eigen(&gram).map_or_else(|| Matrix::identity(gram.rows()), |e| e.1);
     let vector = vectors.first_columns(1);
     let projection = vector.adjoint_times(matrix);
     (vector.into_vec(), projection)
@@ -108,7 +114,11 @@ fn set_column(matrix: &mut Matrix<c64>, column: usize, values: &[c64]) {
 fn extract(link: &Link, values: &[c64], filter: &[c64], factors: &mut Factors, user: usize) {
     let [periods, antennas, chips] = link.shape;
     let combined = Matrix::from_fn(antennas, periods, |antenna, t| {
-        values[(t * antennas + antenna) * chips..].iter().zip(filter).map(|(v, w)| v * w.conj()).sum()
+        values[(t * antennas + antenna) * chips..]
+            .iter()
+            .zip(filter)
+            .map(|(v, w)| v * w.conj())
+            .sum()
     });
     let (gains, symbols) = leading(&combined);
     set_column(&mut factors[GAINS], user, &gains);
@@ -124,18 +134,21 @@ fn despread(link: &Link, codes: &Matrix<c64>) -> Factors {
     gram.shift(RIDGE);
     let filters = codes.times(&gram.semidefinite_inverse()).transpose();
     let zeros = |mode: usize| Matrix::zeros(link.shape[mode], users);
-    let (mut factors, values) = (vec![zeros(SYMBOLS), zeros(GAINS), codes.clone()], clipped(&link.values));
+    let (mut factors, values) =
+        (vec![zeros(SYMBOLS), zeros(GAINS), codes.clone()], clipped(&link.values));
     (0..users).for_each(|user| extract(link, &values, filters.row(user), &mut factors, user));
     factors
 }
 
 /// Puts the components of a blind fit in the order of the known codes, which replace theirs.
-fn match_codes(blind: Factors, codes: &Matrix<c64>) -> Factors {
+fn match_codes(blind: Factors, codes: &Matrix<c64>) -> Result<Factors> {
     let overlaps = codes.adjoint_times(&blind[CODES]);
-    let order = super::assign(&overlaps.map(|overlap| overlap.norm()));
+    let order = polyad::assign(&overlaps.map(|overlap| overlap.norm()))?;
     let mut gains = blind[GAINS].select_columns(&order);
-    gains.scale_columns(&order.iter().enumerate().map(|(f, &g)| overlaps[(f, g)]).collect::<Vec<_>>());
-    vec![blind[SYMBOLS].select_columns(&order), gains, codes.clone()]
+    gains.scale_columns(
+        &order.iter().enumerate().map(|(f, &g)| overlaps[(f, g)]).collect::<Vec<_>>(),
+    );
+    Ok(vec![blind[SYMBOLS].select_columns(&order), gains, codes.clone()])
 }
 
 fn fit_to_codes(link: &Link, mut factors: Factors) -> Factors {
@@ -159,15 +172,20 @@ fn repair(link: &Link, best: &mut Candidate) {
             return;
         }
         let mut factors = best.factors.clone();
-        let mut rest = compose(&factors.iter().map(|f| f.select_columns(&[user])).collect::<Vec<_>>());
+        let mut rest =
+            compose(&factors.iter().map(|f| f.select_columns(&[user])).collect::<Vec<_>>());
         rest.iter_mut().zip(clipped(&best.residuals)).for_each(|(own, residual)| *own += residual);
         let by_chip = unfold(&rest, &link.shape, CODES);
-        let mut code: Vec<c64> =
-            if link.known_codes { factors[CODES].column(user).collect() } else { leading(&by_chip).0 };
+        let mut code: Vec<c64> = if link.known_codes {
+            factors[CODES].column(user).collect()
+        } else {
+            leading(&by_chip).0
+        };
         extract(link, &rest, &code, &mut factors, user);
         for _ in (0..STEPS).filter(|_| !link.known_codes) {
             let others = [SYMBOLS, GAINS].map(|mode| factors[mode].select_columns(&[user]));
-            let mut column = by_chip.product(Op::Plain, &polyad::algebra::khatri_rao(&others), Op::Conjugate);
+            let mut column =
+                by_chip.product(Op::Plain, &polyad::algebra::khatri_rao(&others), Op::Conjugate);
             column.normalize_columns();
             code = column.into_vec();
             extract(link, &rest, &code, &mut factors, user);

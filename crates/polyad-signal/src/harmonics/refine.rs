@@ -64,12 +64,16 @@ fn variants(recording: &Recording, poles: &Matrix<c64>) -> Vec<Vec<Matrix<c64>>>
 }
 
 /// For each variant, snapshots × harmonics: its inner products with `pulls`.
-fn correlations(variants: &[Vec<Matrix<c64>>], pulls: Vec<c64>, snapshots: usize) -> Vec<Matrix<c64>> {
+fn correlations(
+    variants: &[Vec<Matrix<c64>>],
+    pulls: Vec<c64>,
+    snapshots: usize,
+) -> Vec<Matrix<c64>> {
     let last = variants[0].len() - 1;
     let (length, count) = (variants[0][last].rows(), variants[0][last].columns());
     let pulls = Matrix::from_vec(pulls.len() / length, length, pulls);
-    let [plain, sloped] =
-        [0, last + 1].map(|variant| pulls.product(Op::Plain, &variants[variant][last], Op::Conjugate));
+    let [plain, sloped] = [0, last + 1]
+        .map(|variant| pulls.product(Op::Plain, &variants[variant][last], Op::Conjugate));
     let correlate = |(variant, factors): (usize, &Vec<Matrix<c64>>)| {
         let slow = khatri_rao(&[&[Matrix::filled(1, count, c64::ONE)], &factors[..last]].concat());
         let fast = if variant == last + 1 { &sloped } else { &plain };
@@ -180,7 +184,8 @@ impl Equations {
             change.iter_mut().for_each(|change| *change = change.clamp(-reach, reach));
             pole.im += change[0];
             if let Some(growth) = change.get_mut(1) {
-                *growth = (pole.re + *growth).clamp(-MOST_GROWTH, MOST_GROWTH / size as f64) - pole.re;
+                *growth =
+                    (pole.re + *growth).clamp(-MOST_GROWTH, MOST_GROWTH / size as f64) - pole.re;
                 pole.re += *growth;
             }
         }
@@ -203,9 +208,15 @@ struct Sample {
 }
 
 impl Sample {
-    fn new(recording: &Recording, waves: &Waves, variants: &[Vec<Matrix<c64>>], wanted: usize) -> Self {
+    fn new(
+        recording: &Recording,
+        waves: &Waves,
+        variants: &[Vec<Matrix<c64>>],
+        wanted: usize,
+    ) -> Self {
         let (entries, count) = (recording.values.columns(), waves.poles.rows());
-        let observed = |&place: &usize| recording.values.rows() > 1 || recording.values[(0, place)].finite();
+        let observed =
+            |&place: &usize| recording.values.rows() > 1 || recording.values[(0, place)].finite();
         let candidates: Vec<usize> = (0..entries).filter(observed).collect();
         // A damped harmonic may live in a few entries, which a sample would miss.
         let step = if recording.damped { 1 } else { candidates.len().div_ceil(wanted).max(1) };
@@ -228,7 +239,12 @@ impl Sample {
 }
 
 /// Lowers the cost of `waves`, and returns their residuals.
-pub(super) fn refine(recording: &Recording, waves: &mut Waves, weigher: &Weigher, goal: Goal) -> Vec<c64> {
+pub(super) fn refine(
+    recording: &Recording,
+    waves: &mut Waves,
+    weigher: &Weigher,
+    goal: Goal,
+) -> Vec<c64> {
     let mut residuals = recording.residuals(waves);
     let (mut cost, mut damping) = (weigher.cost(&residuals), 1e-4);
     for done in 0..goal.steps {
@@ -287,7 +303,9 @@ pub(super) fn errors(recording: &Recording, waves: &Waves, weigher: &Weigher) ->
         (variance * along.max(0.0)).sqrt()
     };
     Errors {
-        frequencies: Array2::from_shape_fn((count, modes), |(f, m)| of_pole(f, m, 0, 0.5 * TAU) / TAU),
+        frequencies: Array2::from_shape_fn((count, modes), |(f, m)| {
+            of_pole(f, m, 0, 0.5 * TAU) / TAU
+        }),
         dampings: Array2::from_shape_fn((count, modes), |(f, m)| {
             if recording.damped { of_pole(f, m, 1, MOST_GROWTH) } else { 0.0 }
         }),

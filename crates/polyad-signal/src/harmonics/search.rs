@@ -53,7 +53,10 @@ pub(super) fn find(recording: &Recording, count: usize) -> Result<(Waves, Errors
 }
 
 fn check(recording: &Recording, count: usize) -> Result<()> {
-    require!((1..=MAX_COUNT).contains(&count), "the count is {count}; it must be from 1 to {MAX_COUNT}");
+    require!(
+        (1..=MAX_COUNT).contains(&count),
+        "the count is {count}; it must be from 1 to {MAX_COUNT}"
+    );
     let (snapshots, entries) = (recording.values.rows(), recording.values.columns());
     require!(
         entries > count && recording.free_share(count) > 0.0,

@@ -107,7 +107,8 @@ impl Recording {
     /// amplitudes.
     pub(super) fn contributions(&self, waves: &Waves) -> Vec<f64> {
         let gram = gram_product(&grams(&self.factors(&waves.poles, false)), &[]);
-        let loss = |(norm, inverse): (f64, f64)| if inverse > 0.0 { norm * norm / inverse } else { 0.0 };
+        let loss =
+            |(norm, inverse): (f64, f64)| if inverse > 0.0 { norm * norm / inverse } else { 0.0 };
         let norms = waves.amplitudes.column_norms();
         norms.into_iter().zip(gram.semidefinite_inverse().diagonal()).map(loss).collect()
     }

@@ -139,6 +139,16 @@ impl<T: Field> Tracker<T> {
         self.0.strengths.len()
     }
 
+    /// The number of slices taken in since the start.
+    pub fn updates(&self) -> u64 {
+        self.0.updates
+    }
+
+    /// How often a fresh fit has replaced the model after an abrupt change.
+    pub fn restarts(&self) -> u64 {
+        self.0.restarts
+    }
+
     /// Updates the noise level, and now and then the shape of the noise law.
     fn follow_noise(&mut self, residuals: &[T], size: f64) {
         let state = &mut self.0;
@@ -183,7 +193,11 @@ impl<T: Field> Tracker<T> {
             let gradient = self.0.absorb(mode, values, row, active, &fading, scale);
             let state = &mut self.0;
             let mut step = Matrix::zeros(shape[mode], rank);
-            update::solve(&Grams::PerRow(topped_up(&state.grams[mode], rank)), &gradient, &mut step);
+            update::solve(
+                &Grams::PerRow(topped_up(&state.grams[mode], rank)),
+                &gradient,
+                &mut step,
+            );
             let mut factor = state.factors[mode].clone();
             factor.add_scaled(1.0, &step);
             let norms = factor.normalize_columns();
@@ -220,14 +234,17 @@ impl<T: Field> State<T> {
         let (weights, pulls) = residuals
             .iter()
             .map(|&residual| weigher.weigh(residual))
-            .map(|(weight, pull)| (T::real(weight * self.stiffness * precision), pull.scale(precision)))
+            .map(|(weight, pull)| {
+                (T::real(weight * self.stiffness * precision), pull.scale(precision))
+            })
             .unzip();
         let as_rows = |values: Vec<T>| Matrix::from_vec(shape[mode], design.rows(), values);
         let (weights, pulls) = (as_rows(weights), as_rows(pulls));
         design.scale_columns(&active.iter().map(|&on| T::real(on.into())).collect::<Vec<_>>());
         let (news, fading) = (weights.times(&pair_products(&design)), triangle(fading));
         let fading: Vec<f64> = fading.collect();
-        for slab in (0..shape[mode]).filter(|&slab| weights.row(slab).iter().any(|w| w.re() > 0.0)) {
+        for slab in (0..shape[mode]).filter(|&slab| weights.row(slab).iter().any(|w| w.re() > 0.0))
+        {
             for ((gram, &new), &fade) in
                 self.grams[mode].row_mut(slab).iter_mut().zip(news.row(slab)).zip(&fading)
             {

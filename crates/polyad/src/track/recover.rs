@@ -71,7 +71,8 @@ impl<T: Field> Tracker<T> {
             (0..slices.rows()).flat_map(|t| misfit(&design, slices.row(t), rows.row(t))).collect();
         let weigher = Weigher::learn(&new, 1.0);
         let moments = weigher.moments(&new, 1.0);
-        let variance = (moments.variance * moments.stiffness * moments.weight).max(ROUNDING.powi(2));
+        let variance =
+            (moments.variance * moments.stiffness * moments.weight).max(ROUNDING.powi(2));
         let shape = [vec![slices.rows()], self.shape()].concat();
         let parameters = free_parameters(&shape, self.rank(), T::COMPLEX) as f64;
         if weigher.cost(&old) - weigher.cost(&new) > LEAST_GAIN * parameters * variance {
@@ -98,10 +99,12 @@ fn align<T: Field>(factors: &mut [Matrix<T>], rows: &mut Matrix<T>, old: &[Matri
     let likeness = Matrix::from_fn(rank, rank, |f, g| {
         overlaps.iter().map(|overlap| overlap[(f, g)].abs2()).sum::<f64>()
     });
-    let Ok((_, order)) = lsap::solve(rank, rank, &likeness.into_vec(), true) else { return };
+    let Ok(order) = crate::assign(&likeness) else { return };
     *rows = rows.select_columns(&order);
     for (factor, overlap) in factors.iter_mut().zip(&overlaps) {
-        let phase = |value: T| if value.abs().is_normal() { value.scale(1.0 / value.abs()) } else { T::ONE };
+        let phase = |value: T| {
+            if value.abs().is_normal() { value.scale(1.0 / value.abs()) } else { T::ONE }
+        };
         let phases: Vec<T> = (0..rank).map(|f| phase(overlap[(f, order[f])])).collect();
         *factor = factor.select_columns(&order);
         factor.scale_columns(&phases.iter().map(|phase| phase.conj()).collect::<Vec<_>>());

@@ -279,7 +279,8 @@ pub fn regress<T: Field>(
     for _ in 0..MOST_STEPS {
         let residuals = misfit(design, values, &coefficients);
         let size = spread(&residuals, middle).max(least).max(ROUNDING);
-        let gain = Weigher::discounting(reach * size).improve(design, &residuals, &mut coefficients);
+        let gain =
+            Weigher::discounting(reach * size).improve(design, &residuals, &mut coefficients);
         if gain <= SMALL_GAIN * size * size {
             break;
         }

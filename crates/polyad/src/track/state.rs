@@ -60,7 +60,8 @@ pub(super) fn check_settings(shape: &[usize], rank: usize, forget: f64) -> Resul
         "a slice has {entries} entries, which cannot determine {rank} loadings; lower the rank"
     );
     let longest_design = shape.iter().map(|&size| size.max(entries / size)).max().unwrap_or(0);
-    let numbers = entries.saturating_mul(window(rank)).max(longest_design.saturating_mul(rank * rank));
+    let numbers =
+        entries.saturating_mul(window(rank)).max(longest_design.saturating_mul(rank * rank));
     require!(
         numbers <= MAX_NUMBERS,
         "slices of shape {} at rank {rank} need over {MAX_NUMBERS} numbers, which is the limit",
@@ -96,7 +97,8 @@ impl<T: Field> State<T> {
         if self.recent.len() == window(self.strengths.len()) {
             self.recent.pop_front();
         }
-        self.recent.push_back(values.iter().map(|&value| value.finite().then_some(value)).collect());
+        self.recent
+            .push_back(values.iter().map(|&value| value.finite().then_some(value)).collect());
         self.unchecked += 1;
     }
 

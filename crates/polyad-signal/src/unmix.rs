@@ -1,1 +1,0 @@
-//! Separation of instantaneous mixtures.
