@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 from numpy.typing import ArrayLike
 
@@ -24,6 +26,7 @@ __all__ = [
     "fmcw_radar",
     "harmonics",
     "mimo_radar",
+    "scene",
     "unmix",
 ]
 
@@ -276,3 +279,32 @@ def unmix(
            [ 2., -1.]])
     """
     return Unmixed(**_core.unmix(with_gaps(signals, "signals"), sources, statistic, gate))
+
+
+def scene(
+    name: str,
+    *,
+    shape: Sequence[int] | None = None,
+    count: int | None = None,
+    noise: str | None = None,
+    snr: float | None = None,
+    constellation: str = "qpsk",
+    seed: int = 0,
+) -> SimpleNamespace:
+    """Simulate an application. The result has `data`, `clean`, and the truth by name.
+
+    Args:
+        name: `cdma`, `harmonics`, `directions`, `mimo`, `fmcw`, `mixture` or `stream`.
+        shape: Of the data; by default a typical one.
+        count: The number of users, harmonics, sources or targets.
+        noise: A law such as `gaussian` or `stable-1.5`; by default `isotropic-cauchy`.
+        snr: The signal's power over the squared scale of the noise, in dB; by default 20.
+        constellation: For `cdma`.
+        seed: Fixes the scene and the noise.
+
+    >>> import polyad
+    >>> made = polyad.scene("directions", shape=(6, 40), count=2)
+    >>> made.data.shape, made.angles.shape
+    ((6, 40), (2,))
+    """
+    return SimpleNamespace(**_core.scene(name, shape, count, noise, snr, constellation, seed))

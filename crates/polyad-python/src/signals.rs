@@ -13,6 +13,7 @@ use polyad_signal::directions::SPACING;
 use polyad_signal::radar::{Fmcw, Mimo};
 use polyad_signal::unmix::{Unmixed, Unmixer};
 use polyad_signal::{Named, Numbers, Outputs};
+use polyad_study::signals::Scenario;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -139,6 +140,30 @@ fn unmix<'py>(
     }
 }
 
+#[pyfunction]
+fn scene<'py>(
+    name: &str,
+    shape: Option<Vec<Bound<'py, PyAny>>>,
+    count: Option<Bound<'py, PyAny>>,
+    noise: Option<&str>,
+    snr: Option<f64>,
+    constellation: &str,
+    seed: &Bound<'py, PyAny>,
+) -> Fields<'py> {
+    let usual = Scenario::new(name.parse()?);
+    let lengths = |shape: Vec<_>| shape.iter().map(|length| whole("a length", length)).collect();
+    let scenario = Scenario {
+        scene: usual.scene,
+        shape: shape.map_or(Ok(usual.shape), lengths)?,
+        count: count.map_or(Ok(usual.count), |count| whole("count", &count))?,
+        noise: noise.map_or(Ok(usual.noise), str::parse)?,
+        snr: snr.unwrap_or(usual.snr),
+        constellation: constellation.parse()?,
+        seed: whole("seed", seed)?,
+    };
+    dictionary(seed.py(), seed.py().detach(|| scenario.simulate())?)
+}
+
 /// A tracker that several threads may share.
 #[pyclass(frozen, module = "polyad._core")]
 struct Tracking(Mutex<AnyTracker>);
@@ -223,6 +248,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(mimo_radar, module)?)?;
     module.add_function(wrap_pyfunction!(fmcw_radar, module)?)?;
     module.add_function(wrap_pyfunction!(unmix, module)?)?;
+    module.add_function(wrap_pyfunction!(scene, module)?)?;
     module.add_class::<Tracking>()?;
     module.add("FORGET", FORGET)?;
     module.add("SPACING", SPACING)

@@ -1,6 +1,6 @@
 //! Starts for the receiver, and the repair of users that a start has missed.
 
-use polyad::algebra::{Linalg, Matrix, Op, compose, free_parameters, unfold};
+use polyad::algebra::{Linalg, Matrix, Op, compose, free_parameters, khatri_rao, unfold};
 use polyad::ndarray::ArrayView3;
 use polyad::track::robust::{ROUNDING, Weigher, spread};
 use polyad::{Init, Options, Result, c64};
@@ -9,9 +9,12 @@ use super::link::{CODES, Factors, GAINS, Link, SYMBOLS};
 
 /// Further starts while the decisions explain the data worse than an unconstrained model does.
 const MOST_STARTS: u64 = 6;
-/// Decisions are doubted when their noise variance exceeds that of an unconstrained model by this
-/// many standard errors of the ratio.
-const DOUBT: f64 = 3.0;
+/// Decisions are doubted when free symbols gain this many standard errors more than chance does, …
+const DOUBT: f64 = 4.0;
+/// … or when a direction of the residuals has this multiple of the most that noise gives one.
+const EDGE_MARGIN: f64 = 1.3;
+/// Power iterations towards that direction.
+const POWER_STEPS: usize = 10;
 /// Sweeps that fit the gains and unconstrained symbols to known codes.
 const KNOWN_CODE_SWEEPS: usize = 15;
 /// Residuals are clipped at this multiple of their upper quartile before any least squares.
@@ -42,16 +45,30 @@ impl Candidate {
         gain > chance
     }
 
-    /// Whether freeing the symbols from the alphabet gains more than fitting noise would.
+    /// Whether the residuals hold more than noise: freeing the symbols from the alphabet gains too
+    /// much, or one direction stands out, as that of a missed user does. Both look at clipped
+    /// residuals, which are nearly Gaussian under any law.
     fn is_doubtful(&self, link: &Link) -> bool {
-        let mut free = self.factors.clone();
-        (0..3).for_each(|_| link.improve(&mut free, SYMBOLS, &self.law));
-        let gain = self.law.cost(&self.residuals) - self.law.cost(&link.residuals(&free));
-        let moments = self.law.moments(&self.residuals, 1.0);
-        let freed = 2.0 * free[SYMBOLS].values().len() as f64;
-        let by_chance = freed * moments.variance * moments.stiffness * moments.weight;
-        let exact = spread(&self.residuals, 0.9) < 1e3 * ROUNDING;
-        !exact && gain > by_chance * (1.0 + DOUBT * (2.0 / freed).sqrt())
+        if spread(&self.residuals, 0.9) < 1e3 * ROUNDING {
+            return false;
+        }
+        let (periods, users) = (link.shape[SYMBOLS], self.factors[SYMBOLS].columns());
+        let pulls = Matrix::from_vec(periods, self.residuals.len() / periods, clipped(&self.residuals));
+        let variance = pulls.dot(&pulls) / self.residuals.len() as f64;
+        let energy = |basis: &Matrix<c64>| {
+            let inside = pulls.product(Op::Plain, basis, Op::Conjugate);
+            inside.dot(&inside) / variance
+        };
+        let freed = (periods * users) as f64;
+        let signatures = c64::orthonormal(&khatri_rao(&self.factors[GAINS..]));
+        let mut strongest = signatures.first_columns(1);
+        for _ in 0..POWER_STEPS {
+            let scores = pulls.product(Op::Plain, &strongest, Op::Conjugate);
+            strongest = pulls.product(Op::Transpose, &scores, Op::Conjugate);
+            strongest.normalize_columns();
+        }
+        let edge = ((periods as f64).sqrt() + (pulls.columns() as f64).sqrt()).powi(2);
+        energy(&signatures) > freed + DOUBT * freed.sqrt() || energy(&strongest) > EDGE_MARGIN * edge
     }
 }
 
@@ -185,7 +202,7 @@ fn repair(link: &Link, best: &mut Candidate) {
         for _ in (0..STEPS).filter(|_| !link.known_codes) {
             let others = [SYMBOLS, GAINS].map(|mode| factors[mode].select_columns(&[user]));
             let mut column =
-                by_chip.product(Op::Plain, &polyad::algebra::khatri_rao(&others), Op::Conjugate);
+                by_chip.product(Op::Plain, &khatri_rao(&others), Op::Conjugate);
             column.normalize_columns();
             code = column.into_vec();
             extract(link, &rest, &code, &mut factors, user);

@@ -7,6 +7,7 @@ use polyad::track::robust::{quantile, spread};
 
 /// Rounds of fitting the signal subspace to the half of the samples nearest to it.
 const SUBSPACE_ROUNDS: usize = 12;
+pub(super) fn knob(n:&str,d:f64)->f64{std::env::var(n).map_or(d,|v|v.parse().unwrap())}
 /// Rounds of estimating the covariance without the impulses found so far.
 const SENSOR_ROUNDS: usize = 3;
 /// The standard normal quantiles at 25% and 99.9%.
@@ -59,22 +60,34 @@ fn lasts<T: Field>(series: &Matrix<T>, t: usize, columns: std::ops::Range<usize>
     t > 0 && t + 1 < series.rows() && near(t - 1) && near(t + 1)
 }
 
-/// Which of the `usable` rows of the centred samples are free of impulses.
+/// The samples less the mean of those that are `kept`, each limited as by [`limiter`], and their
+/// covariance. A median would not do: it lies outside the signal subspace.
+fn recentre<T: Field>(x: &Matrix<T>, kept: &[bool], share: f64, ratio: f64) -> (Matrix<T>, Matrix<T>) {
+    let gains = limiter(x, kept, share, ratio);
+    let total = gains.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+    let mean = Matrix::from_fn(1, x.rows(), |_, t| T::real(gains[t] / total)).times(x);
+    let x = Matrix::from_fn(x.rows(), x.columns(), |t, sensor| x[(t, sensor)] - mean[(0, sensor)]);
+    let covariance = weighted_covariance(&x, gains);
+    (x, covariance)
+}
+
+/// Which of the `usable` rows of the roughly centred samples are free of impulses.
 pub(super) fn clean_rows<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usize) -> Vec<bool> {
     let near =
         if sources < x.columns() { near_subspace(x, usable, sources) } else { usable.to_vec() };
-    let mut kept = near.clone();
+    let mut kept = near.clone(); let knob_limit=knob("LIMIT",SENSOR_LIMIT);let knob_share=knob("SHARE",SENSOR_SHARE);
     for round in 0..SENSOR_ROUNDS {
         let (share, ratio) = if round == 0 { (0.75, 1.5) } else { (0.99, 1.0) };
-        let precision = precision(weighted_covariance(x, limiter(x, &kept, share, ratio)));
+        let (x, covariance) = recentre(x, &kept, share, ratio);
+        let precision = precision(covariance);
         let scores = x.product(Op::Plain, &precision, Op::Transpose);
         let hit = |t: usize| {
             let oddness: f64 =
                 x.row(t).iter().zip(scores.row(t)).map(|(&v, &s)| (v.conj() * s).re()).sum();
             (0..x.columns()).any(|sensor| {
                 let surprise = scores[(t, sensor)].abs2() / precision[(sensor, sensor)].re();
-                surprise > SENSOR_LIMIT
-                    && surprise > SENSOR_SHARE * (oddness - x.columns() as f64)
+                surprise > knob_limit
+                    && surprise > knob_share * (oddness - x.columns() as f64)
                     && !lasts(&scores, t, sensor..sensor + 1)
             })
         };
@@ -88,9 +101,9 @@ fn near_subspace<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usize) -> Ve
     let spare: Vec<usize> = (sources..x.columns()).collect();
     let floor = NEGLIGIBLE * x.columns() as f64 * spread(x.values(), 0.9).powi(2);
     let (mut kept, mut outside, mut distances) = (usable.to_vec(), Matrix::default(), Vec::new());
-    for round in 0..SUBSPACE_ROUNDS {
-        let gains = limiter(x, &kept, if round == 0 { 0.5 } else { 0.95 }, 1.0);
-        let Some((_, axes)) = T::hermitian_eigen(&weighted_covariance(x, gains)) else {
+    for round in 0..knob("ROUNDS",12.0) as usize {
+        let (x, covariance) = recentre(x, &kept, if round == 0 { 0.5 } else { 0.95 }, 1.0);
+        let Some((_, axes)) = T::hermitian_eigen(&covariance) else {
             return usable.to_vec();
         };
         outside = x.product(Op::Plain, &axes.select_columns(&spare), Op::Conjugate);
@@ -108,7 +121,7 @@ fn near_subspace<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usize) -> Ve
     let limit = (ratio * quantile(among(&distances, usable), 0.25)).max(floor);
     let far = |t: usize| distances[t] > limit && !lasts(&outside, t, 0..spare.len());
     let rows = || (0..x.rows()).filter(|&t| usable[t]);
-    if rows().filter(|&t| far(t)).count() as f64 > HEAVY_SHARE * rows().count() as f64 {
+    if rows().filter(|&t| far(t)).count() as f64 > knob("HEAVY",HEAVY_SHARE) * rows().count() as f64 {
         return kept;
     }
     (0..x.rows()).map(|t| usable[t] && !far(t)).collect()

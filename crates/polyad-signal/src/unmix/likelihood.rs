@@ -5,6 +5,7 @@
 use polyad::algebra::{Matrix, Op};
 use polyad::{Field, Threads};
 
+use super::Statistic;
 use super::statistics::block_length;
 
 /// The orders of autoregression, of which the first that leaves enough whole windows is used.
@@ -33,6 +34,8 @@ pub(super) struct Likelihood<T> {
     /// The last sample of each whole window.
     ends: Vec<usize>,
     block: usize,
+    /// The covariance of the white noise in the samples.
+    noise: Matrix<T>,
 }
 
 /// The model of one source.
@@ -44,6 +47,8 @@ struct Source<T> {
     exponent: f64,
     /// The entropy of one real part of a sample, with the price of the model's parameters.
     entropy: f64,
+    /// The curvature of the source's cost along white noise of unit power.
+    sensitivity: f64,
 }
 
 impl<T: Field> Source<T> {
@@ -54,6 +59,12 @@ impl<T: Field> Source<T> {
     /// The penalty `(ε + s)^(exponent/2)` of a squared innovation `s`.
     fn penalty(&self, s: f64) -> f64 {
         half_power(SMOOTHING + s, self.exponent)
+    }
+
+    /// The penalty's mean second derivative along the parts of the innovation, over the exponent.
+    fn bend(&self, s: f64) -> f64 {
+        let slope = self.penalty(s) / (SMOOTHING + s);
+        slope * (1.0 + (self.exponent - 2.0) * s / (SMOOTHING + s) / T::PARTS as f64)
     }
 }
 
@@ -72,7 +83,7 @@ fn log_volume<T: Field>(matrix: &Matrix<T>) -> f64 {
 }
 
 impl<T: Field> Likelihood<T> {
-    pub fn new(z: &Matrix<T>, kept: &[bool]) -> Self {
+    pub fn new(z: &Matrix<T>, kept: &[bool], noise: Matrix<T>) -> Self {
         let ends = |order: usize| -> Vec<usize> {
             (order..kept.len()).filter(|&t| kept[t - order..=t].iter().all(|&kept| kept)).collect()
         };
@@ -80,7 +91,7 @@ impl<T: Field> Likelihood<T> {
         let order =
             ORDERS.into_iter().find(|&order| ends(order).len() >= least(order)).unwrap_or(0);
         let block = block_length(z.rows(), z.columns());
-        Self { samples: z.transpose(), order, ends: ends(order), block }
+        Self { samples: z.transpose(), order, ends: ends(order), block, noise }
     }
 
     fn sample(&self) -> impl Iterator<Item = usize> + Clone {
@@ -98,7 +109,7 @@ impl<T: Field> Likelihood<T> {
         moments.shift(LEAST_INNOVATION * power);
         let inverse = moments.semidefinite_inverse();
         let mut source =
-            Source { filter: vec![T::ONE], gains: Vec::new(), exponent: 2.0, entropy: 0.0 };
+            Source { filter: vec![T::ONE], gains: Vec::new(), exponent: 2.0, entropy: 0.0, sensitivity: 0.0 };
         if 0.5 * (power * inverse[(0, 0)].re()).ln() > price * self.order as f64 {
             source.filter = inverse.column(0).map(|tap| tap / inverse[(0, 0)]).collect();
             source.entropy += price * self.order as f64;
@@ -135,22 +146,38 @@ impl<T: Field> Likelihood<T> {
             }
         }
         source.entropy += best;
+        let square = |at: usize| squares[at] * source.gains[self.ends[at] / self.block].powi(2);
+        let bends = self.sample().map(|at| source.bend(square(at)) * source.gains[self.ends[at] / self.block].powi(2));
+        let total: f64 = self.sample().map(|at| source.penalty(square(at))).sum();
+        source.sensitivity = bends.sum::<f64>() / total * source.filter.iter().map(|tap| tap.abs2()).sum::<f64>();
         source
+    }
+
+    /// The covariance of the noise in the outputs.
+    fn output_noise(&self, demixing: &Matrix<T>) -> Matrix<T> {
+        demixing.times(&self.noise).product(Op::Plain, demixing, Op::Adjoint)
     }
 
     fn models(&self, outputs: &Matrix<T>) -> Vec<Source<T>> {
         Threads::ALL.map(outputs.rows(), |i| self.model(outputs.row(i)))
     }
 
-    /// The negative log-likelihood of a sample's real part, up to a constant. It is infinite for a
-    /// matrix that is singular or not finite.
-    pub fn cost(&self, demixing: &Matrix<T>) -> f64 {
+    /// The negative log-likelihood of a sample's real part, up to a constant, for a matrix that came
+    /// from this `statistic`. It is infinite if the matrix is singular, or if no output shows what
+    /// the statistic relies on.
+    pub fn cost(&self, demixing: &Matrix<T>, statistic: Statistic) -> f64 {
         let volume = log_volume(demixing);
         if !volume.is_finite() {
             return f64::INFINITY;
         }
-        self.models(&demixing.times(&self.samples)).iter().map(|source| source.entropy).sum::<f64>()
-            - volume
+        let sources = self.models(&demixing.times(&self.samples));
+        let shows = |source: &Source<T>| match statistic {
+            Statistic::Lags => source.filter.len() > 1,
+            Statistic::Blocks => source.gains.iter().any(|&gain| gain != source.gains[0]),
+            Statistic::Cumulants | Statistic::Auto => true,
+        };
+        let entropy: f64 = sources.iter().map(|source| source.entropy).sum();
+        if sources.iter().any(shows) { entropy - volume } else { f64::INFINITY }
     }
 
     fn innovations<'a>(
@@ -163,14 +190,16 @@ impl<T: Field> Likelihood<T> {
             .map(move |&end| source.filtered(series, end).scale(source.gains[end / self.block]))
     }
 
-    /// As [`Likelihood::cost`], under fixed models and up to another constant.
+    /// As [`Likelihood::cost`] under fixed models, less the part that the noise adds. By Stein's
+    /// lemma the gradient is then zero at the true matrix, which it would not be otherwise.
     fn cost_under(&self, sources: &[Source<T>], demixing: &Matrix<T>) -> f64 {
         let outputs = demixing.times(&self.samples);
+        let noise = self.output_noise(demixing);
         let of_source = |i: usize| {
             let source = &sources[i];
             let sum: f64 =
                 self.innovations(source, outputs.row(i)).map(|u| source.penalty(u.abs2())).sum();
-            sum.ln() / source.exponent
+            sum.ln() / source.exponent - 0.5 * source.sensitivity * noise[(i, i)].re()
         };
         Threads::ALL.map(sources.len(), of_source).iter().sum::<f64>() - log_volume(demixing)
     }
@@ -194,8 +223,7 @@ impl<T: Field> Likelihood<T> {
         let share = self.ends.len() as f64 / self.sample().count() as f64 / total;
         for at in self.sample() {
             let (end, s) = (self.ends[at], innovations[at].abs2());
-            let bend = 1.0 + (source.exponent - 2.0) * s / (SMOOTHING + s) / T::PARTS as f64;
-            let weight = share * weights[at] * bend * source.gains[end / self.block].powi(2);
+            let weight = share * source.bend(s) * source.gains[end / self.block].powi(2);
             for (j, curvature) in curvature.iter_mut().enumerate() {
                 *curvature += weight * source.filtered(outputs.row(j), end).abs2();
             }
@@ -206,7 +234,11 @@ impl<T: Field> Likelihood<T> {
     /// The relative Newton step, in which each pair of sources is on its own.
     fn direction(&self, sources: &[Source<T>], demixing: &Matrix<T>) -> Matrix<T> {
         let outputs = demixing.times(&self.samples);
-        let rows = Threads::ALL.map(sources.len(), |i| self.derivatives(&sources[i], &outputs, i));
+        let mut rows = Threads::ALL.map(sources.len(), |i| self.derivatives(&sources[i], &outputs, i));
+        let noise = self.output_noise(demixing);
+        for (i, (gradient, _)) in rows.iter_mut().enumerate() {
+            gradient.iter_mut().zip(noise.row(i)).for_each(|(g, n)| *g -= n.scale(sources[i].sensitivity));
+        }
         Matrix::from_fn(sources.len(), sources.len(), |i, j| {
             let (own, other) =
                 (rows[i].1[j].max(LEAST_CURVATURE), rows[j].1[i].max(LEAST_CURVATURE));

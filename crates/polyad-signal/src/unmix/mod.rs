@@ -185,7 +185,7 @@ impl Unmixer {
             self.sources
         );
         let (strong, weak) = powers.split_at(self.sources);
-        let noise = (weak.iter().sum::<f64>() / weak.len().max(1) as f64).max(0.0);
+        let noise = (weak.iter().sum::<f64>() / weak.len().max(1) as f64).max(0.0)*gate::knob("NOISE",1.0);
         let sizes: Vec<f64> =
             strong.iter().map(|power| (power - noise).max(LEAST_SIGNAL * power).sqrt()).collect();
         let mut backward = axes.first_columns(self.sources);
@@ -210,19 +210,21 @@ impl Unmixer {
         if self.sources == 1 {
             return Ok((best.1, best.2));
         }
-        let likelihood = Likelihood::new(z, kept);
+        let mut noise = whitening.forward.product(Op::Plain, &whitening.forward, Op::Adjoint);
+        noise.scale(whitening.noise);
+        let likelihood = Likelihood::new(z, kept, noise);
         for statistic in statistics {
             let mut rows = T::inverse(&statistics::mixing(statistic, z, kept)?).transpose();
             rows.normalize_columns();
             let demixing = rows.transpose();
-            let cost = likelihood.cost(&demixing);
-            if cost < best.0 {
+            let cost = likelihood.cost(&demixing, statistic);
+            if cost < best.0 || (statistic == best.1 && demixing.finite().is_some()) {
                 best = (cost, statistic, demixing);
             }
         }
         let (_, statistic, mut demixing) = best;
         let filters = demixing.times(&whitening.forward).transpose();
-        if filters.column_norms().iter().all(|norm| whitening.noise * norm * norm < MOST_NOISE) {
+        if filters.column_norms().iter().all(|norm| whitening.noise * norm * norm < gate::knob("MOST",MOST_NOISE)) {
             likelihood.finish(&mut demixing);
         }
         Ok((statistic, demixing))

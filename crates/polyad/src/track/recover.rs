@@ -2,10 +2,11 @@
 
 use polyad_kernel::{Field, Matrix};
 
-use super::robust::{ROUNDING, Weigher, misfit, quantile, regress, spread};
+use super::robust::{ROUNDING, Weigher, misfit, quantile, regress, residuals, spread};
 use super::state::{State, window};
+use super::step::sample_observed;
 use super::{FULL_STRENGTH, IDLE_STRENGTH, Tracker};
-use crate::algebra::{free_parameters, khatri_rao};
+use crate::algebra::{compose, free_parameters, grams, khatri_rao};
 use crate::{Options, Result};
 
 /// While a component is idle, a fresh fit looks for its successor once in this many windows.
@@ -28,24 +29,24 @@ impl<T: Field> Tracker<T> {
     /// Takes over a batch fit, as if its slices had come one at a time.
     pub(super) fn adopt(&mut self, factors: Vec<Matrix<T>>, rows: &Matrix<T>, slices: &Matrix<T>) {
         let (rank, state) = (self.rank(), &mut self.0);
-        let design = khatri_rao(&factors);
         let informative = |&t: &usize| slices.row(t).iter().any(|value| value.abs2() > 0.0);
         let times: Vec<usize> = (0..slices.rows()).filter(informative).collect();
-        let residuals: Vec<Vec<T>> =
-            times.iter().map(|&t| misfit(&design, slices.row(t), rows.row(t))).collect();
-        let sizes: Vec<f64> = residuals.iter().map(|slice| spread(slice, 0.5)).collect();
-        state.learn_law(&residuals.concat());
+        let residuals = residuals(slices.values(), compose(&[std::slice::from_ref(rows), &factors].concat()));
+        let samples: Vec<Vec<T>> = times
+            .iter()
+            .map(|&t| sample_observed(&residuals[t * slices.columns()..][..slices.columns()], t as u64))
+            .collect();
+        let sizes: Vec<f64> = samples.iter().map(|sample| spread(sample, 0.5)).collect();
+        state.learn_law(&samples.concat());
         state.level = quantile(sizes.iter().copied(), 0.5).max(ROUNDING);
-        state.factors = factors;
         state.strengths.fill(FULL_STRENGTH);
-        state.grams.iter_mut().for_each(|grams| grams.values_mut().fill(T::ZERO));
-        let (active, fading) = (vec![true; rank], vec![state.forget.sqrt(); rank]);
+        state.grams.iter_mut().for_each(|gram| gram.values_mut().fill(T::ZERO));
+        let (grams, active) = (grams(&factors), vec![true; rank]);
         for (&t, size) in times.iter().zip(sizes) {
-            for mode in 0..state.factors.len() {
-                let scale = size.max(state.level);
-                state.absorb(mode, slices.row(t), rows.row(t), &active, &fading, scale);
-            }
+            let precision = state.stiffness * (state.reach * size.max(state.level)).powi(-2);
+            state.absorb(&grams, rows.row(t), &active, precision);
         }
+        state.factors = factors;
     }
 
     /// Compares the model with a fresh fit of the last slices, if they have long failed to suit it
@@ -54,7 +55,8 @@ impl<T: Field> Tracker<T> {
     pub(super) fn recover_if_lost(&mut self) {
         let (window, state) = (window(self.rank()), &mut self.0);
         let idle = state.strengths.iter().any(|&strength| strength <= IDLE_STRENGTH);
-        if state.strikes < window && !(idle && state.unchecked >= IDLE_WINDOWS * window) {
+        let due = state.strikes >= window || (idle && state.unchecked >= IDLE_WINDOWS * window);
+        if !due || state.recent.is_empty() {
             return;
         }
         (state.strikes, state.unchecked) = (0, 0);
@@ -85,10 +87,7 @@ impl<T: Field> Tracker<T> {
 
 impl<T: Field> State<T> {
     fn recent_slices(&self) -> Matrix<T> {
-        let missing = T::new(f64::NAN, f64::NAN);
-        Matrix::from_fn(self.recent.len(), self.recent[0].len(), |t, at| {
-            self.recent[t][at].unwrap_or(missing)
-        })
+        Matrix::from_fn(self.recent.len(), self.recent[0].0.len(), |t, at| self.recent[t].0[at])
     }
 }
 

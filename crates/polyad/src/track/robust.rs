@@ -7,7 +7,7 @@ use polyad_kernel::{Block, Field, Grouping, Matrix, Op, Penalty, unravel};
 
 use crate::noise::Magnitudes;
 use crate::optimize::maximize;
-use crate::{Result, require, text};
+use crate::{Error, Result, require, text};
 
 /// The most entries that [`read`] copies: 1 GiB of complex numbers.
 pub const MAX_ENTRIES: usize = 1 << 26;
@@ -44,10 +44,12 @@ pub fn read<T: Field>(block: &Block<'_>, unit: Option<f64>) -> Result<(Vec<T>, f
     } else {
         block.to_vec::<f64>().into_iter().map(T::real).collect()
     };
-    let infinite = T::parts(&values).iter().position(|part| part.is_infinite());
-    let mut index = vec![0; shape.len()];
-    unravel((infinite.unwrap_or(0) / T::PARTS) as u64, shape, &mut index);
-    require!(infinite.is_none(), "entry {index:?} is infinite; write NaN there to leave it out");
+    if T::parts(&values).iter().fold(false, |found, part| found | part.is_infinite()) {
+        let place = T::parts(&values).iter().position(|part| part.is_infinite()).unwrap_or(0);
+        let mut index = vec![0; shape.len()];
+        unravel((place / T::PARTS) as u64, shape, &mut index);
+        return Err(Error::Input(format!("entry {index:?} is infinite; write NaN there to leave it out")));
+    }
     let unit = match unit {
         Some(unit) => unit,
         None => {
@@ -57,13 +59,10 @@ pub fn read<T: Field>(block: &Block<'_>, unit: Option<f64>) -> Result<(Vec<T>, f
             sizes.quantile(0.75).log2().floor().clamp(-1000.0, 1000.0).exp2()
         }
     };
-    let working = |part: f64| (part / unit).clamp(-LARGEST, LARGEST);
-    for value in &mut values {
-        *value = if value.finite() {
-            T::new(working(value.re()), working(value.im()))
-        } else {
-            T::new(f64::NAN, f64::NAN)
-        };
+    let inverse = unit.recip();
+    T::parts_mut(&mut values).iter_mut().for_each(|part| *part = (*part * inverse).clamp(-LARGEST, LARGEST));
+    if T::COMPLEX {
+        values.iter_mut().filter(|value| !value.finite()).for_each(|gap| *gap = T::new(f64::NAN, f64::NAN));
     }
     Ok((values, unit))
 }
@@ -76,9 +75,7 @@ pub fn read<T: Field>(block: &Block<'_>, unit: Option<f64>) -> Result<(Vec<T>, f
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.retain(|value| !value.is_nan());
-    let Some(last) = values.len().checked_sub(1) else { return 0.0 };
-    let place = ((share * values.len() as f64) as usize).min(last);
-    *values.select_nth_unstable_by(place, f64::total_cmp).1
+    place(values.len(), share).map_or(0.0, |at| *values.select_nth_unstable_by(at, f64::total_cmp).1)
 }
 
 /// The modulus below which `share` of the values lie.
@@ -87,7 +84,14 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
 /// assert_eq!(polyad::track::robust::spread(&[-3.0, 1.0, -2.0], 0.5), 2.0);
 /// ```
 pub fn spread<T: Field>(values: &[T], share: f64) -> f64 {
-    quantile(values.iter().map(|value| value.abs2()), share).sqrt()
+    // Numbers that are not negative are ordered as their bits are, which compare faster.
+    let mut squares: Vec<u64> = values.iter().map(|value| value.abs2().to_bits()).collect();
+    squares.retain(|&bits| bits <= f64::INFINITY.to_bits());
+    place(squares.len(), share).map_or(0.0, |at| f64::from_bits(*squares.select_nth_unstable(at).1).sqrt())
+}
+
+fn place(count: usize, share: f64) -> Option<usize> {
+    count.checked_sub(1).map(|last| ((share * count as f64) as usize).min(last))
 }
 
 /// `values` less `model`, in the place of `model`.

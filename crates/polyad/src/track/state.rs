@@ -23,8 +23,10 @@ pub(super) struct State<T: Field> {
     pub updates: u64,
     pub restarts: u64,
     pub factors: Vec<Matrix<T>>,
-    /// For each mode and row, the lower triangle of its Gram matrix.
+    /// For each mode, the faded sum of the Gram matrices of its normal equations.
     pub grams: Vec<Matrix<T>>,
+    /// For each mode and slab, the share of its entries that is usually observed.
+    pub coverage: Vec<Vec<f64>>,
     /// Each component's recent squared loading, over its noise variance.
     pub strengths: Vec<f64>,
     /// The usual median residual of a slice.
@@ -41,8 +43,31 @@ pub(super) struct State<T: Field> {
     pub strikes: usize,
     /// Slices taken in since the model was last compared with a fresh fit.
     pub unchecked: usize,
-    /// The last slices, oldest first. A missing entry is `None`, since JSON has no NaN.
-    pub recent: std::collections::VecDeque<Vec<Option<T>>>,
+    /// The last slices, oldest first.
+    pub recent: std::collections::VecDeque<Slice<T>>,
+}
+
+/// A slice's entries. They are saved as options, since JSON has no NaN.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(bound = "", from = "Vec<Option<T>>", into = "Vec<Option<T>>")]
+pub(super) struct Slice<T: Field>(pub Vec<T>);
+
+impl<T: Field> From<Vec<Option<T>>> for Slice<T> {
+    fn from(entries: Vec<Option<T>>) -> Self {
+        Self(entries.into_iter().map(|entry| entry.unwrap_or(T::new(f64::NAN, f64::NAN))).collect())
+    }
+}
+
+impl<T: Field> From<Slice<T>> for Vec<Option<T>> {
+    fn from(slice: Slice<T>) -> Self {
+        slice.0.into_iter().map(|value| value.finite().then_some(value)).collect()
+    }
+}
+
+impl<T: Field> PartialEq for Slice<T> {
+    fn eq(&self, other: &Self) -> bool {
+        Vec::from(self.clone()) == Vec::from(other.clone())
+    }
 }
 
 /// How many slices a tracker keeps for a restart.
@@ -59,9 +84,7 @@ pub(super) fn check_settings(shape: &[usize], rank: usize, forget: f64) -> Resul
         entries > rank,
         "a slice has {entries} entries, which cannot determine {rank} loadings; lower the rank"
     );
-    let longest_design = shape.iter().map(|&size| size.max(entries / size)).max().unwrap_or(0);
-    let numbers =
-        entries.saturating_mul(window(rank)).max(longest_design.saturating_mul(rank * rank));
+    let numbers = entries.saturating_mul(window(rank));
     require!(
         numbers <= MAX_NUMBERS,
         "slices of shape {} at rank {rank} need over {MAX_NUMBERS} numbers, which is the limit",
@@ -73,14 +96,14 @@ pub(super) fn check_settings(shape: &[usize], rank: usize, forget: f64) -> Resul
 impl<T: Field> State<T> {
     /// The state before any fit.
     pub fn empty(shape: &[usize], rank: usize, forget: f64, unit: f64) -> Self {
-        let zeros = |columns| shape.iter().map(|&size| Matrix::zeros(size, columns)).collect();
         Self {
             forget,
             unit,
             updates: 0,
             restarts: 0,
-            factors: zeros(rank),
-            grams: zeros(rank * (rank + 1) / 2),
+            factors: shape.iter().map(|&size| Matrix::zeros(size, rank)).collect(),
+            grams: vec![Matrix::zeros(rank, rank); shape.len()],
+            coverage: shape.iter().map(|&size| vec![1.0; size]).collect(),
             strengths: vec![FULL_STRENGTH; rank],
             level: 1.0,
             reach: REACH.0,
@@ -93,12 +116,11 @@ impl<T: Field> State<T> {
         }
     }
 
-    pub fn remember(&mut self, values: &[T]) {
+    pub fn remember(&mut self, values: Vec<T>) {
         if self.recent.len() == window(self.strengths.len()) {
             self.recent.pop_front();
         }
-        self.recent
-            .push_back(values.iter().map(|&value| value.finite().then_some(value)).collect());
+        self.recent.push_back(Slice(values));
         self.unchecked += 1;
     }
 
@@ -121,20 +143,20 @@ impl<T: Field> State<T> {
         let rank = self.strengths.len();
         let shape: Vec<usize> = self.factors.iter().map(Matrix::rows).collect();
         check_settings(&shape, rank, self.forget)?;
-        let suits = |matrices: &[Matrix<T>], columns: usize, largest: f64| {
+        let suits = |matrices: &[Matrix<T>], rows: &[usize], largest: f64| {
             let whole = |(matrix, &rows): (&Matrix<T>, &usize)| {
-                (matrix.rows(), matrix.columns(), matrix.values().len())
-                    == (rows, columns, rows * columns)
+                (matrix.rows(), matrix.columns(), matrix.values().len()) == (rows, rank, rows * rank)
                     && matrix.values().iter().all(|value| value.abs() <= largest)
             };
-            matrices.len() == shape.len() && matrices.iter().zip(&shape).all(whole)
+            matrices.len() == rows.len() && matrices.iter().zip(rows).all(whole)
         };
         let entries: usize = shape.iter().product();
         require!(
-            suits(&self.factors, rank, 2.0)
-                && suits(&self.grams, rank * (rank + 1) / 2, f64::MAX)
+            suits(&self.factors, &shape, 2.0)
+                && suits(&self.grams, &vec![rank; shape.len()], f64::MAX)
+                && self.coverage.iter().map(Vec::len).eq(shape.iter().copied())
                 && self.recent.len() <= window(rank)
-                && self.recent.iter().all(|slice| slice.len() == entries)
+                && self.recent.iter().all(|slice| slice.0.len() == entries)
                 && self.pool.len() < POOL
                 && self.strikes.max(self.unchecked) < usize::MAX / 2
                 && self.updates.max(self.restarts) < u64::MAX / 2

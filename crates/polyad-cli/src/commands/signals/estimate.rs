@@ -1,0 +1,199 @@
+//! `polyad cdma`, `harmonics`, `directions`, `radar` and `unmix`.
+
+use std::path::PathBuf;
+
+use polyad::ndarray::Array2;
+use polyad::{Block, Field, c64, require};
+use polyad_io::ReadOptions;
+use polyad_signal::Outputs;
+use polyad_signal::cdma::{Constellation, Receiver};
+use polyad_signal::directions::{SPACING, directions};
+use polyad_signal::harmonics::harmonics;
+use polyad_signal::radar::{Fmcw, Mimo};
+use polyad_signal::unmix::{Statistic, Unmixer};
+
+use super::files::{Files, Recording};
+use crate::console;
+use crate::failure::Outcome;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  polyad scene cdma -o link.npz\n  polyad cdma link.npz --variable data --users 5 -o received.npz")]
+pub(crate) struct Cdma {
+    /// The number of users
+    #[arg(short, long)]
+    users: usize,
+    /// The alphabet: bpsk, qpsk, 8psk or 16qam
+    #[arg(long, default_value_t)]
+    constellation: Constellation,
+    /// A file of chips × users: the spreading codes, if known
+    #[arg(long)]
+    codes: Option<PathBuf>,
+    /// A file of symbols × users: the first symbols sent, which fix order and phase
+    #[arg(long)]
+    pilots: Option<PathBuf>,
+    /// The phase was coded differentially
+    #[arg(long)]
+    differential: bool,
+    /// Fixes every random choice
+    #[arg(long, default_value_t = Receiver::default().seed)]
+    seed: u64,
+    #[command(flatten)]
+    files: Files,
+}
+
+fn matrix(path: &PathBuf) -> Outcome<Array2<c64>> {
+    let values = polyad_io::read(path, &ReadOptions::default())?.values;
+    let shape = values.shape();
+    require!(shape.len() == 2, "{} has shape {shape:?}; it needs a column for each user", path.display());
+    let (numbers, unit) = polyad::track::robust::read::<c64>(&values.block(), None)?;
+    Ok(Array2::from_shape_fn((shape[0], shape[1]), |(row, user)| numbers[row * shape[1] + user] * unit))
+}
+
+impl Cdma {
+    pub fn run(self) -> Outcome {
+        let data = self.files.open(Recording::AsStored, &[&self.codes, &self.pilots], &None)?;
+        let Self { users, constellation, differential, seed, .. } = self;
+        let (codes, pilots) =
+            (self.codes.as_ref().map(matrix).transpose()?, self.pilots.as_ref().map(matrix).transpose()?);
+        let found = Receiver { users, constellation, codes, pilots, differential, seed }.receive(data.block())?;
+        found.warnings.iter().for_each(|warning| console::note(format_args!("warning: {warning}")));
+        let (periods, shown) = (found.symbols.nrows(), if self.files.output.is_some() { "gains" } else { "symbols" });
+        self.files.finish(found.outputs(), &[shown], &[("users", users.into()), ("symbols_each", periods.into())])
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  polyad scene harmonics -o waves.npz\n  polyad harmonics waves.npz --variable data --count 3")]
+pub(crate) struct Harmonics {
+    /// The number of harmonics; in real data, of real sinusoids
+    #[arg(short, long)]
+    count: usize,
+    /// Fit a rate of decay in each mode too
+    #[arg(long)]
+    damped: bool,
+    #[command(flatten)]
+    files: Files,
+}
+
+impl Harmonics {
+    pub fn run(self) -> Outcome {
+        let data = self.files.open(Recording::Squeezed, &[], &None)?;
+        let shown = ["frequencies", "frequency_errors", "amplitudes", "dampings", "damping_errors"];
+        let found = harmonics(data.block(), self.count, self.damped)?;
+        self.files.finish(found.outputs(), &shown[..if self.damped { 5 } else { 3 }], &[])
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  polyad scene directions -o array.npz\n  polyad directions array.npz --variable data --sources 3")]
+pub(crate) struct Directions {
+    /// The number of sources
+    #[arg(short, long)]
+    sources: usize,
+    /// The distance between sensors, in wavelengths
+    #[arg(long, default_value_t = SPACING)]
+    spacing: f64,
+    #[command(flatten)]
+    files: Files,
+}
+
+impl Directions {
+    pub fn run(self) -> Outcome {
+        let data = self.files.open(Recording::TimeLast, &[], &None)?;
+        let shown = ["angles", "angle_errors", "elevations", "elevation_errors"];
+        self.files.finish(directions(data.block(), self.sources, self.spacing)?.outputs(), &shown, &[])
+    }
+}
+
+const FMCW: &str = "FMCW";
+const MIMO: &str = "MIMO";
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  polyad scene fmcw -o cube.npz\n  polyad radar cube.npz --variable data --targets 3 --carrier 77e9 --slope 60e12 --sample-rate 2.5e6 --chirp-period 1e-4")]
+pub(crate) struct Radar {
+    /// The number of targets
+    #[arg(short, long)]
+    targets: usize,
+    /// The distance between (receiving) antennas, in wavelengths
+    #[arg(long, default_value_t = SPACING)]
+    spacing: f64,
+    /// In Hz
+    #[arg(long, required_unless_present = "mimo", help_heading = FMCW)]
+    carrier: Option<f64>,
+    /// In Hz a second; 60 MHz/µs is 60e12
+    #[arg(long, required_unless_present = "mimo", help_heading = FMCW)]
+    slope: Option<f64>,
+    /// In samples a second
+    #[arg(long, required_unless_present = "mimo", help_heading = FMCW)]
+    sample_rate: Option<f64>,
+    /// Seconds from one row of the cube to the next; needed for velocities
+    #[arg(long, help_heading = FMCW)]
+    chirp_period: Option<f64>,
+    /// How many transmitters take turns in a chirp period
+    #[arg(long, default_value_t = 1, help_heading = FMCW)]
+    transmitters: usize,
+    /// Leave echoes that do not move in the data
+    #[arg(long, help_heading = FMCW)]
+    keep_static: bool,
+    /// The data is transmitters × receivers × pulses, after the matched filters
+    #[arg(long, help_heading = MIMO)]
+    #[arg(conflicts_with_all = ["carrier", "slope", "sample_rate", "chirp_period", "transmitters", "keep_static"])]
+    mimo: bool,
+    /// The distance between transmitters, in wavelengths
+    #[arg(long, default_value_t = SPACING, conflicts_with = "carrier", help_heading = MIMO)]
+    transmit_spacing: f64,
+    /// Echoes change at random from pulse to pulse, and so have no Doppler
+    #[arg(long, conflicts_with = "carrier", help_heading = MIMO)]
+    fluctuating: bool,
+    #[command(flatten, next_help_heading = None)]
+    files: Files,
+}
+
+impl Radar {
+    pub fn run(self) -> Outcome {
+        let data = self.files.open(Recording::AsStored, &[], &None)?;
+        let Self { spacing, chirp_period, transmitters, keep_static, transmit_spacing, fluctuating, .. } = self;
+        let (Some(carrier), Some(slope), Some(sample_rate)) = (self.carrier, self.slope, self.sample_rate) else {
+            let found = Mimo { transmit_spacing, spacing, fluctuating }.locate(data.block(), self.targets)?;
+            return self.files.finish(found.outputs(), &["departures", "arrivals", "dopplers", "amplitudes"], &[]);
+        };
+        let radar = Fmcw { carrier, slope, sample_rate, chirp_period, spacing, transmitters, keep_static };
+        let found = radar.locate(data.block(), self.targets)?;
+        if found.unsigned {
+            console::note("note: the samples are stored unsigned; values from 32768 up count as negative");
+        }
+        self.files.finish(found.outputs(), &["ranges", "velocities", "angles", "amplitudes", "bins"], &[])
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  polyad scene mixture -o mixed.npz\n  polyad unmix mixed.npz --variable data --sources 4 -o sources.npz")]
+pub(crate) struct Unmix {
+    /// The number of sources
+    #[arg(short, long)]
+    sources: usize,
+    /// What tells them apart: auto, lags, blocks or cumulants
+    #[arg(long, default_value_t)]
+    statistic: Statistic,
+    /// Keep the samples that look like impulses as they are
+    #[arg(long)]
+    no_gate: bool,
+    #[command(flatten)]
+    files: Files,
+}
+
+impl Unmix {
+    pub fn run(self) -> Outcome {
+        let data = self.files.open(Recording::AsStored, &[], &None)?;
+        let signals = data.block();
+        if signals.number_type().is_complex() { self.separate::<c64>(signals) } else { self.separate::<f64>(signals) }
+    }
+
+    fn separate<T: Field>(&self, signals: Block<'_>) -> Outcome {
+        let unmixer = Unmixer { sources: self.sources, statistic: self.statistic, gate: !self.no_gate };
+        let found = unmixer.unmix::<T>(signals)?;
+        let gated = found.gated.iter().filter(|&&gated| gated).count();
+        let facts = [("statistic", found.statistic.name().into()), ("gated_samples", gated.into())];
+        self.files.finish(found.outputs(), &["mixing"], &facts)
+    }
+}

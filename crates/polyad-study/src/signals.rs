@@ -1,5 +1,0 @@
-//! Studies of the signal applications.
-
-use crate::Preset;
-
-pub(crate) const PRESETS: &[Preset] = &[];
