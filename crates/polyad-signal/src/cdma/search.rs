@@ -53,7 +53,8 @@ impl Candidate {
             return false;
         }
         let (periods, users) = (link.shape[SYMBOLS], self.factors[SYMBOLS].columns());
-        let pulls = Matrix::from_vec(periods, self.residuals.len() / periods, clipped(&self.residuals));
+        let pulls =
+            Matrix::from_vec(periods, self.residuals.len() / periods, clipped(&self.residuals));
         let variance = pulls.dot(&pulls) / self.residuals.len() as f64;
         let energy = |basis: &Matrix<c64>| {
             let inside = pulls.product(Op::Plain, basis, Op::Conjugate);
@@ -68,7 +69,8 @@ impl Candidate {
             strongest.normalize_columns();
         }
         let edge = ((periods as f64).sqrt() + (pulls.columns() as f64).sqrt()).powi(2);
-        energy(&signatures) > freed + DOUBT * freed.sqrt() || energy(&strongest) > EDGE_MARGIN * edge
+        energy(&signatures) > freed + DOUBT * freed.sqrt()
+            || energy(&strongest) > EDGE_MARGIN * edge
     }
 }
 
@@ -201,8 +203,7 @@ fn repair(link: &Link, best: &mut Candidate) {
         extract(link, &rest, &code, &mut factors, user);
         for _ in (0..STEPS).filter(|_| !link.known_codes) {
             let others = [SYMBOLS, GAINS].map(|mode| factors[mode].select_columns(&[user]));
-            let mut column =
-                by_chip.product(Op::Plain, &khatri_rao(&others), Op::Conjugate);
+            let mut column = by_chip.product(Op::Plain, &khatri_rao(&others), Op::Conjugate);
             column.normalize_columns();
             code = column.into_vec();
             extract(link, &rest, &code, &mut factors, user);

@@ -7,7 +7,6 @@ use polyad::track::robust::{quantile, spread};
 
 /// Rounds of fitting the signal subspace to the half of the samples nearest to it.
 const SUBSPACE_ROUNDS: usize = 12;
-pub(super) fn knob(n:&str,d:f64)->f64{std::env::var(n).map_or(d,|v|v.parse().unwrap())}
 /// Rounds of estimating the covariance without the impulses found so far.
 const SENSOR_ROUNDS: usize = 3;
 /// The standard normal quantiles at 25% and 99.9%.
@@ -19,6 +18,8 @@ const HEAVY_SHARE: f64 = 0.15;
 const SENSOR_LIMIT: f64 = 25.0;
 /// … and that explains this share of what is odd about the sample. A source moves many sensors.
 const SENSOR_SHARE: f64 = 0.75;
+/// The same two where impulses are known to be about, which needs less proof.
+const SUSPECTED: (f64, f64) = (12.0, 0.5);
 /// Power below this share of the whole is rounding, even in single precision.
 pub(super) const NEGLIGIBLE: f64 = 1e-11;
 
@@ -62,7 +63,12 @@ fn lasts<T: Field>(series: &Matrix<T>, t: usize, columns: std::ops::Range<usize>
 
 /// The samples less the mean of those that are `kept`, each limited as by [`limiter`], and their
 /// covariance. A median would not do: it lies outside the signal subspace.
-fn recentre<T: Field>(x: &Matrix<T>, kept: &[bool], share: f64, ratio: f64) -> (Matrix<T>, Matrix<T>) {
+fn recentre<T: Field>(
+    x: &Matrix<T>,
+    kept: &[bool],
+    share: f64,
+    ratio: f64,
+) -> (Matrix<T>, Matrix<T>) {
     let gains = limiter(x, kept, share, ratio);
     let total = gains.iter().sum::<f64>().max(f64::MIN_POSITIVE);
     let mean = Matrix::from_fn(1, x.rows(), |_, t| T::real(gains[t] / total)).times(x);
@@ -75,7 +81,11 @@ fn recentre<T: Field>(x: &Matrix<T>, kept: &[bool], share: f64, ratio: f64) -> (
 pub(super) fn clean_rows<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usize) -> Vec<bool> {
     let near =
         if sources < x.columns() { near_subspace(x, usable, sources) } else { usable.to_vec() };
-    let mut kept = near.clone(); let knob_limit=knob("LIMIT",SENSOR_LIMIT);let knob_share=knob("SHARE",SENSOR_SHARE);
+    let mut kept = near.clone();
+    let count = |rows: &[bool]| rows.iter().filter(|&&row| row).count() as f64;
+    let heavy = count(&near) < (1.0 - HEAVY_SHARE) * count(usable);
+    let (least_surprise, least_share) =
+        if heavy { SUSPECTED } else { (SENSOR_LIMIT, SENSOR_SHARE) };
     for round in 0..SENSOR_ROUNDS {
         let (share, ratio) = if round == 0 { (0.75, 1.5) } else { (0.99, 1.0) };
         let (x, covariance) = recentre(x, &kept, share, ratio);
@@ -86,8 +96,8 @@ pub(super) fn clean_rows<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usiz
                 x.row(t).iter().zip(scores.row(t)).map(|(&v, &s)| (v.conj() * s).re()).sum();
             (0..x.columns()).any(|sensor| {
                 let surprise = scores[(t, sensor)].abs2() / precision[(sensor, sensor)].re();
-                surprise > knob_limit
-                    && surprise > knob_share * (oddness - x.columns() as f64)
+                surprise > least_surprise
+                    && surprise > least_share * (oddness - x.columns() as f64)
                     && !lasts(&scores, t, sensor..sensor + 1)
             })
         };
@@ -101,7 +111,7 @@ fn near_subspace<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usize) -> Ve
     let spare: Vec<usize> = (sources..x.columns()).collect();
     let floor = NEGLIGIBLE * x.columns() as f64 * spread(x.values(), 0.9).powi(2);
     let (mut kept, mut outside, mut distances) = (usable.to_vec(), Matrix::default(), Vec::new());
-    for round in 0..knob("ROUNDS",12.0) as usize {
+    for round in 0..SUBSPACE_ROUNDS {
         let (x, covariance) = recentre(x, &kept, if round == 0 { 0.5 } else { 0.95 }, 1.0);
         let Some((_, axes)) = T::hermitian_eigen(&covariance) else {
             return usable.to_vec();
@@ -121,7 +131,7 @@ fn near_subspace<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usize) -> Ve
     let limit = (ratio * quantile(among(&distances, usable), 0.25)).max(floor);
     let far = |t: usize| distances[t] > limit && !lasts(&outside, t, 0..spare.len());
     let rows = || (0..x.rows()).filter(|&t| usable[t]);
-    if rows().filter(|&t| far(t)).count() as f64 > knob("HEAVY",HEAVY_SHARE) * rows().count() as f64 {
+    if rows().filter(|&t| far(t)).count() as f64 > HEAVY_SHARE * rows().count() as f64 {
         return kept;
     }
     (0..x.rows()).map(|t| usable[t] && !far(t)).collect()
@@ -141,8 +151,7 @@ pub(super) fn repair<T: Field>(
     hit: bool,
     precision: &Matrix<T>,
 ) {
-    /// A sample that is known to be hit needs less proof than [`SENSOR_LIMIT`].
-    const LIMIT: f64 = 12.0;
+    const LIMIT: f64 = SUSPECTED.0;
     let score =
         |row: &[T], i: usize| precision.row(i).iter().zip(row).map(|(&p, &v)| p * v).sum::<T>();
     loop {

@@ -26,6 +26,12 @@ const STEPS: usize = 8;
 /// Two sources that look alike have no curvature; this much keeps their step finite.
 const LEAST_CURVATURE: f64 = 0.05;
 
+/// Whitening a source amplifies the noise, and so the bias. The fit of coloured sources is finished
+/// only if the noise has less than this share of the power of every output.
+const MOST_NOISE: f64 = 1e-3;
+/// The correction for noise is of first order, so it is trusted up to this share of the innovations.
+const MOST_CORRECTION: f64 = 0.5;
+
 /// White samples, and the windows of them that no impulse has hit.
 pub(super) struct Likelihood<T> {
     /// Sources × samples.
@@ -33,6 +39,8 @@ pub(super) struct Likelihood<T> {
     order: usize,
     /// The last sample of each whole window.
     ends: Vec<usize>,
+    /// Every sample that no impulse has hit.
+    kept: Vec<usize>,
     block: usize,
     /// The covariance of the white noise in the samples.
     noise: Matrix<T>,
@@ -91,7 +99,7 @@ impl<T: Field> Likelihood<T> {
         let order =
             ORDERS.into_iter().find(|&order| ends(order).len() >= least(order)).unwrap_or(0);
         let block = block_length(z.rows(), z.columns());
-        Self { samples: z.transpose(), order, ends: ends(order), block, noise }
+        Self { samples: z.transpose(), order, ends: ends(order), kept: ends(0), block, noise }
     }
 
     fn sample(&self) -> impl Iterator<Item = usize> + Clone {
@@ -108,8 +116,13 @@ impl<T: Field> Likelihood<T> {
         let power = moments[(0, 0)].re().max(f64::MIN_POSITIVE.sqrt());
         moments.shift(LEAST_INNOVATION * power);
         let inverse = moments.semidefinite_inverse();
-        let mut source =
-            Source { filter: vec![T::ONE], gains: Vec::new(), exponent: 2.0, entropy: 0.0, sensitivity: 0.0 };
+        let mut source = Source {
+            filter: vec![T::ONE],
+            gains: vec![1.0; series.len().div_ceil(self.block)],
+            exponent: 2.0,
+            entropy: 0.0,
+            sensitivity: 0.0,
+        };
         if 0.5 * (power * inverse[(0, 0)].re()).ln() > price * self.order as f64 {
             source.filter = inverse.column(0).map(|tap| tap / inverse[(0, 0)]).collect();
             source.entropy += price * self.order as f64;
@@ -147,9 +160,12 @@ impl<T: Field> Likelihood<T> {
         }
         source.entropy += best;
         let square = |at: usize| squares[at] * source.gains[self.ends[at] / self.block].powi(2);
-        let bends = self.sample().map(|at| source.bend(square(at)) * source.gains[self.ends[at] / self.block].powi(2));
+        let bends = self
+            .sample()
+            .map(|at| source.bend(square(at)) * source.gains[self.ends[at] / self.block].powi(2));
         let total: f64 = self.sample().map(|at| source.penalty(square(at))).sum();
-        source.sensitivity = bends.sum::<f64>() / total * source.filter.iter().map(|tap| tap.abs2()).sum::<f64>();
+        source.sensitivity =
+            bends.sum::<f64>() / total * source.filter.iter().map(|tap| tap.abs2()).sum::<f64>();
         source
     }
 
@@ -199,7 +215,8 @@ impl<T: Field> Likelihood<T> {
             let source = &sources[i];
             let sum: f64 =
                 self.innovations(source, outputs.row(i)).map(|u| source.penalty(u.abs2())).sum();
-            sum.ln() / source.exponent - 0.5 * source.sensitivity * noise[(i, i)].re()
+            sum.ln() / source.exponent
+                - 0.5 * (source.sensitivity * noise[(i, i)].re()).min(MOST_CORRECTION)
         };
         Threads::ALL.map(sources.len(), of_source).iter().sum::<f64>() - log_volume(demixing)
     }
@@ -234,10 +251,16 @@ impl<T: Field> Likelihood<T> {
     /// The relative Newton step, in which each pair of sources is on its own.
     fn direction(&self, sources: &[Source<T>], demixing: &Matrix<T>) -> Matrix<T> {
         let outputs = demixing.times(&self.samples);
-        let mut rows = Threads::ALL.map(sources.len(), |i| self.derivatives(&sources[i], &outputs, i));
+        let mut rows =
+            Threads::ALL.map(sources.len(), |i| self.derivatives(&sources[i], &outputs, i));
         let noise = self.output_noise(demixing);
-        for (i, (gradient, _)) in rows.iter_mut().enumerate() {
-            gradient.iter_mut().zip(noise.row(i)).for_each(|(g, n)| *g -= n.scale(sources[i].sensitivity));
+        let corrected = |&i: &usize| sources[i].sensitivity * noise[(i, i)].re() < MOST_CORRECTION;
+        for i in (0..sources.len()).filter(corrected) {
+            let gradient = &mut rows[i].0;
+            gradient
+                .iter_mut()
+                .zip(noise.row(i))
+                .for_each(|(g, n)| *g -= n.scale(sources[i].sensitivity));
         }
         Matrix::from_fn(sources.len(), sources.len(), |i, j| {
             let (own, other) =
@@ -251,7 +274,20 @@ impl<T: Field> Likelihood<T> {
     }
 
     /// Raises the likelihood of a demixing matrix whose outputs have about unit variance.
-    pub fn finish(&self, demixing: &mut Matrix<T>) {
+    pub fn finish(mut self, demixing: &mut Matrix<T>) {
+        let sources = self.models(&demixing.times(&self.samples));
+        let white = sources.iter().filter(|source| source.filter.len() == 1).count();
+        if white == sources.len() {
+            // Without a filter, a sample does not need its neighbours.
+            (self.order, self.ends) = (0, std::mem::take(&mut self.kept));
+        }
+        // No lag tells two white sources apart, so they need this step whatever the noise.
+        if white >= 2 || self.output_noise(demixing).diagonal().all(|power| power < MOST_NOISE) {
+            self.climb(demixing);
+        }
+    }
+
+    fn climb(&self, demixing: &mut Matrix<T>) {
         /// A step that gains this much in the whole log-likelihood is well within the statistical error.
         const SMALL_GAIN: f64 = 0.05;
         let small = SMALL_GAIN / self.ends.len() as f64;
@@ -266,7 +302,9 @@ impl<T: Field> Likelihood<T> {
                     next.add_scaled(-(0.5_f64.powi(halvings)), &change);
                     (self.cost_under(&sources, &next), next)
                 };
-                let Some((lower, next)) = (0..6).map(trial).find(|(next, _)| *next < cost) else {
+                let Some((lower, next)) =
+                    (0..6).map(trial).find(|(next, _)| next.is_finite() && *next < cost)
+                else {
                     break;
                 };
                 *demixing = next;

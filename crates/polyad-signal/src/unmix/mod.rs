@@ -21,9 +21,6 @@ use likelihood::Likelihood;
 pub const MAX_SOURCES: usize = 128;
 /// The fewest samples for each sensor from which a covariance is worth forming.
 const LEAST_SAMPLES: usize = 5;
-/// The likelihood knows no noise, which biases it. It finishes the fit only if the noise has less
-/// than this share of the power of every output.
-const MOST_NOISE: f64 = 1e-3;
 
 named! {
     /// What tells the sources apart.
@@ -185,7 +182,7 @@ impl Unmixer {
             self.sources
         );
         let (strong, weak) = powers.split_at(self.sources);
-        let noise = (weak.iter().sum::<f64>() / weak.len().max(1) as f64).max(0.0)*gate::knob("NOISE",1.0);
+        let noise = (weak.iter().sum::<f64>() / weak.len().max(1) as f64).max(0.0);
         let sizes: Vec<f64> =
             strong.iter().map(|power| (power - noise).max(LEAST_SIGNAL * power).sqrt()).collect();
         let mut backward = axes.first_columns(self.sources);
@@ -223,10 +220,7 @@ impl Unmixer {
             }
         }
         let (_, statistic, mut demixing) = best;
-        let filters = demixing.times(&whitening.forward).transpose();
-        if filters.column_norms().iter().all(|norm| whitening.noise * norm * norm < gate::knob("MOST",MOST_NOISE)) {
-            likelihood.finish(&mut demixing);
-        }
+        likelihood.finish(&mut demixing);
         Ok((statistic, demixing))
     }
 }

@@ -114,7 +114,7 @@ fn symmetric_fit<T: Field>(mut set: Vec<Matrix<T>>) -> Result<Matrix<T>> {
     let size = set[0].rows();
     let mut identity = Matrix::identity(size);
     identity.scale(
-        (set.iter().map(|matrix| matrix.dot(matrix)).sum::<f64>() / size as f64).sqrt().max(1.0)*super::gate::knob("EYE",1.0),
+        (set.iter().map(|matrix| matrix.dot(matrix)).sum::<f64>() / size as f64).sqrt().max(1.0),
     );
     set.push(identity);
     let values: Vec<T> = set.iter().flat_map(|matrix| matrix.values().iter().copied()).collect();

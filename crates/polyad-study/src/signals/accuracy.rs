@@ -43,9 +43,14 @@ impl<const MEASURES: usize> Sweep<MEASURES> {
             let at = |&snr: &f64| control.trials(self.trials, |rng| trial(rng, &law, snr));
             let results = self.snrs.iter().map(at).collect::<Result<Vec<_>>>()?;
             for (place, &(measure, axis, style)) in self.measures.iter().enumerate() {
-                let value = |trials: &Vec<[f64; MEASURES]>| (self.summary)(trials.iter().map(|t| t[place]).collect());
-                let points: Vec<_> = self.snrs.iter().copied().zip(results.iter().map(value)).collect();
-                let row = |&(snr, value): &(f64, f64)| vec![noise.into(), snr.into(), measure.into(), axis.into(), value.into()];
+                let value = |trials: &Vec<[f64; MEASURES]>| {
+                    (self.summary)(trials.iter().map(|t| t[place]).collect())
+                };
+                let points: Vec<_> =
+                    self.snrs.iter().copied().zip(results.iter().map(value)).collect();
+                let row = |&(snr, value): &(f64, f64)| {
+                    vec![noise.into(), snr.into(), measure.into(), axis.into(), value.into()]
+                };
                 table.rows.extend(points.iter().map(row));
                 if place == 0 || axis != self.measures[place - 1].1 {
                     figures.push(Figure::new(format!("{noise} noise"), "SNR (dB)", axis).log_y());
@@ -54,7 +59,12 @@ impl<const MEASURES: usize> Sweep<MEASURES> {
                 figures[last].add(measure, style, points.into_iter().filter(|point| point.1 > 0.0));
             }
         }
-        Ok(Findings { title: self.title.into(), method: format!("{} {SNR}", self.method), table, figures })
+        Ok(Findings {
+            title: self.title.into(),
+            method: format!("{} {SNR}", self.method),
+            table,
+            figures,
+        })
     }
 }
 
@@ -74,7 +84,11 @@ fn paired(count: usize, cost: impl FnMut(usize, usize) -> f64) -> Result<f64> {
 }
 
 /// The mean squared error of some estimates, and the mean of their reported variances.
-fn errors(found: &Array1<f64>, reported: &Array1<f64>, truth: ArrayView1<'_, f64>) -> Result<[f64; 2]> {
+fn errors(
+    found: &Array1<f64>,
+    reported: &Array1<f64>,
+    truth: ArrayView1<'_, f64>,
+) -> Result<[f64; 2]> {
     let actual = paired(truth.len(), |f, g| (found[f] - truth[g]).powi(2))?;
     Ok([actual, mean(reported.iter().map(|error| error * error).collect())])
 }
@@ -130,9 +144,15 @@ pub(super) fn harmonics(control: &Control<'_>) -> Result<Findings> {
         let clean = scenes::waves(rng, &shape, &truth);
         let (data, scale) = noisy(rng, &clean, law, snr)?;
         let found = polyad_signal::harmonics::harmonics(&data, count, false)?.frequencies;
-        let gap = |f, g| mean((&found.row(f) - &truth.row(g)).iter().map(|d| (d - d.round()).powi(2)).collect());
-        let information = if law.family() == polyad::noise::Family::Gaussian { 1.0 } else { CAUCHY_INFORMATION };
-        let bound = |&size: &usize| 12.0 * scale * scale / (information * TAU * TAU * (data.len() * (size * size - 1)) as f64);
+        let gap = |f, g| {
+            mean((&found.row(f) - &truth.row(g)).iter().map(|d| (d - d.round()).powi(2)).collect())
+        };
+        let information =
+            if law.family() == polyad::noise::Family::Gaussian { 1.0 } else { CAUCHY_INFORMATION };
+        let bound = |&size: &usize| {
+            12.0 * scale * scale
+                / (information * TAU * TAU * (data.len() * (size * size - 1)) as f64)
+        };
         Ok([paired(count, gap)?, mean(shape.iter().map(bound).collect())])
     })
 }
@@ -145,12 +165,19 @@ pub(super) fn directions(control: &Control<'_>) -> Result<Findings> {
         method: "Three Gaussian sources, 8 sensors half a wavelength apart, and 100 snapshots.",
         trials: 20,
         snrs: &[5.0, 10.0, 20.0, 30.0],
-        measures: [("polyad", axis, Style::Line), ("reported standard error", axis, Style::Reference)],
+        measures: [
+            ("polyad", axis, Style::Line),
+            ("reported standard error", axis, Style::Reference),
+        ],
         summary: root_mean,
     };
     sweep.run(control, |rng, law, snr| {
         let (clean, truth) = scenes::array(rng, &shape, count);
-        let found = polyad_signal::directions::directions(&noisy(rng, &clean, law, snr)?.0, count, SPACING)?;
+        let found = polyad_signal::directions::directions(
+            &noisy(rng, &clean, law, snr)?.0,
+            count,
+            SPACING,
+        )?;
         errors(&found.angles, &found.angle_errors, truth.column(0))
     })
 }
@@ -200,10 +227,13 @@ pub(super) fn unmix(control: &Control<'_>) -> Result<Findings> {
         let (data, _) = noisy(rng, &scenes::tensor(&factors), law, snr)?;
         factors[1].normalize_columns();
         let error = |gate: bool| -> Result<f64> {
-            let mut found = Matrix::from(Unmixer { gate, ..Unmixer::new(count) }.unmix::<f64>(&data)?.mixing.view());
+            let mut found = Matrix::from(
+                Unmixer { gate, ..Unmixer::new(count) }.unmix::<f64>(&data)?.mixing.view(),
+            );
             found.normalize_columns();
             let cosines = found.adjoint_times(&factors[1]);
-            Ok(paired(count, |f, g| cosines[(f, g)].abs().min(1.0).acos().to_degrees().powi(2))?.sqrt())
+            Ok(paired(count, |f, g| cosines[(f, g)].abs().min(1.0).acos().to_degrees().powi(2))?
+                .sqrt())
         };
         Ok([error(true)?, error(false)?])
     })

@@ -88,13 +88,22 @@ impl Scenario {
             Scene::Stream => (&[6, 6, 600], 3),
         };
         let noise = "isotropic-cauchy".parse().expect("the name is known");
-        Self { scene, shape: shape.into(), count, noise, snr: 20.0, constellation: Constellation::default(), seed: 0 }
+        Self {
+            scene,
+            shape: shape.into(),
+            count,
+            noise,
+            snr: 20.0,
+            constellation: Constellation::default(),
+            seed: 0,
+        }
     }
 
     /// The arrays `data` and `clean`, then the truth under the names that the estimator gives it.
     pub fn simulate(&self) -> Result<Named> {
         self.check()?;
-        let (rng, shape, count) = (&mut random::generator(self.seed, 1), &self.shape[..], self.count);
+        let (rng, shape, count) =
+            (&mut random::generator(self.seed, 1), &self.shape[..], self.count);
         let matrix = |matrix: &Matrix<c64>| Numbers::from(Array2::from(matrix.clone()));
         let column = |values: &Array2<f64>, at: usize| Numbers::from(values.column(at).to_owned());
         let (clean, truth): (_, Named) = match self.scene {
@@ -129,7 +138,9 @@ impl Scenario {
             Scene::Mixture => {
                 let factors = mixture(rng, shape, count);
                 let mut arrays = self.observe(rng, tensor(&factors))?;
-                arrays.extend(["sources", "mixing"].into_iter().zip(factors.map(|f| Array2::from(f).into())));
+                arrays.extend(
+                    ["sources", "mixing"].into_iter().zip(factors.map(|f| Array2::from(f).into())),
+                );
                 return Ok(arrays);
             }
             Scene::Stream => {
@@ -164,8 +175,14 @@ impl Scenario {
 }
 
 /// `clean` plus noise at this ratio in dB, and the scale of that noise.
-pub(super) fn noisy<T: Field>(rng: &mut Generator, clean: &ArrayD<T>, law: &Law, snr: f64) -> Result<(ArrayD<T>, f64)> {
-    let power = clean.iter().map(|value| value.abs2()).sum::<f64>() / (clean.len() * T::PARTS) as f64;
+pub(super) fn noisy<T: Field>(
+    rng: &mut Generator,
+    clean: &ArrayD<T>,
+    law: &Law,
+    snr: f64,
+) -> Result<(ArrayD<T>, f64)> {
+    let power =
+        clean.iter().map(|value| value.abs2()).sum::<f64>() / (clean.len() * T::PARTS) as f64;
     let scale = power.sqrt() * 10_f64.powf(-snr / 20.0);
     Ok((add_noise(rng, clean.clone(), &law.with_scale(scale)?), scale))
 }
@@ -181,7 +198,8 @@ pub(super) fn scatter(rng: &mut Generator, count: usize, limits: &[(f64, f64)]) 
     let mut points = Array2::zeros((count, limits.len()));
     for (mut column, (low, high)) in points.columns_mut().into_iter().zip(limits) {
         for cell in 0..count {
-            column[cell] = low + (high - low) * (cell as f64 + rng.random_range(0.25..0.75)) / count as f64;
+            column[cell] =
+                low + (high - low) * (cell as f64 + rng.random_range(0.25..0.75)) / count as f64;
             column.swap(cell, rng.random_range(0..=cell));
         }
     }
@@ -197,16 +215,29 @@ fn step(degrees: f64) -> f64 {
 }
 
 /// Harmonics of amplitude 1 and random phase.
-pub(super) fn waves(rng: &mut Generator, shape: &[usize], frequencies: &Array2<f64>) -> ArrayD<c64> {
-    let mut factors: Vec<_> =
-        shape.iter().zip(frequencies.columns()).map(|(&size, f)| vandermonde(size, &f.to_owned())).collect();
-    let phases: Vec<c64> = (0..frequencies.nrows()).map(|_| c64::cis(rng.random_range(0.0..TAU))).collect();
+pub(super) fn waves(
+    rng: &mut Generator,
+    shape: &[usize],
+    frequencies: &Array2<f64>,
+) -> ArrayD<c64> {
+    let mut factors: Vec<_> = shape
+        .iter()
+        .zip(frequencies.columns())
+        .map(|(&size, f)| vandermonde(size, &f.to_owned()))
+        .collect();
+    let phases: Vec<c64> =
+        (0..frequencies.nrows()).map(|_| c64::cis(rng.random_range(0.0..TAU))).collect();
     factors[0].scale_columns(&phases);
     tensor(&factors)
 }
 
 /// Gains of equal power, symbols, and random binary codes.
-pub(super) fn link(rng: &mut Generator, shape: &[usize], users: usize, alphabet: Constellation) -> [Matrix<c64>; 3] {
+pub(super) fn link(
+    rng: &mut Generator,
+    shape: &[usize],
+    users: usize,
+    alphabet: Constellation,
+) -> [Matrix<c64>; 3] {
     let mut gains = Matrix::from_fn(shape[0], users, |_, _| random::normal(rng));
     gains.normalize_columns();
     gains.scale((shape[0] as f64).sqrt());
@@ -218,27 +249,45 @@ pub(super) fn link(rng: &mut Generator, shape: &[usize], users: usize, alphabet:
 }
 
 /// Gaussian sources at a linear array, and their angles.
-pub(super) fn array(rng: &mut Generator, shape: &[usize], sources: usize) -> (ArrayD<c64>, Array2<f64>) {
+pub(super) fn array(
+    rng: &mut Generator,
+    shape: &[usize],
+    sources: usize,
+) -> (ArrayD<c64>, Array2<f64>) {
     let angles = scatter(rng, sources, &[(-WIDEST_ANGLE, WIDEST_ANGLE)]);
     let signals = Matrix::from_fn(shape[1], sources, |_, _| random::normal(rng));
     (tensor(&[vandermonde(shape[0], &angles.column(0).mapv(step)), signals]), angles)
 }
 
 /// Echoes, and each target's departure, arrival and Doppler.
-pub(super) fn mimo(rng: &mut Generator, shape: &[usize], targets: usize) -> (ArrayD<c64>, Array2<f64>) {
+pub(super) fn mimo(
+    rng: &mut Generator,
+    shape: &[usize],
+    targets: usize,
+) -> (ArrayD<c64>, Array2<f64>) {
     let view = (-WIDEST_ANGLE, WIDEST_ANGLE);
     let truth = scatter(rng, targets, &[view, view, (-0.5, 0.5)]);
-    let frequencies = Array2::from_shape_fn(truth.dim(), |(f, m)| if m < 2 { step(truth[[f, m]]) } else { truth[[f, m]] });
+    let frequencies =
+        Array2::from_shape_fn(
+            truth.dim(),
+            |(f, m)| if m < 2 { step(truth[[f, m]]) } else { truth[[f, m]] },
+        );
     (waves(rng, shape, &frequencies), truth)
 }
 
 /// Echoes, and each target's velocity, angle and range. Half come and half go.
-pub(super) fn fmcw(rng: &mut Generator, shape: &[usize], targets: usize) -> (ArrayD<c64>, Array2<f64>) {
+pub(super) fn fmcw(
+    rng: &mut Generator,
+    shape: &[usize],
+    targets: usize,
+) -> (ArrayD<c64>, Array2<f64>) {
     let radar = simulated_radar();
     let mut truth = scatter(rng, targets, &[(1.0, 8.0), (-WIDEST_ANGLE, WIDEST_ANGLE), (0.5, 6.0)]);
     truth.column_mut(0).iter_mut().step_by(2).for_each(|velocity| *velocity *= -1.0);
     let frequency = |(f, mode): (usize, usize)| match (mode, truth[[f, mode]]) {
-        (0, velocity) => 2.0 * velocity * radar.carrier * radar.chirp_period.unwrap_or(0.0) / SPEED_OF_LIGHT,
+        (0, velocity) => {
+            2.0 * velocity * radar.carrier * radar.chirp_period.unwrap_or(0.0) / SPEED_OF_LIGHT
+        }
         (1, angle) => step(angle),
         (_, range) => 2.0 * range * radar.slope / SPEED_OF_LIGHT / radar.sample_rate,
     };
@@ -247,7 +296,8 @@ pub(super) fn fmcw(rng: &mut Generator, shape: &[usize], targets: usize) -> (Arr
 
 /// An echo that does not move.
 pub(super) fn wall(rng: &mut Generator, shape: &[usize]) -> ArrayD<c64> {
-    let frequencies = polyad::ndarray::array![[0.0, rng.random_range(-0.3..0.3), rng.random_range(0.3..0.9)]];
+    let frequencies =
+        polyad::ndarray::array![[0.0, rng.random_range(-0.3..0.3), rng.random_range(0.3..0.9)]];
     waves(rng, shape, &frequencies) * c64::from(CLUTTER)
 }
 
@@ -257,12 +307,14 @@ pub(super) fn mixture(rng: &mut Generator, shape: &[usize], count: usize) -> [Ma
     const RADIUS: f64 = 0.9;
     let mut sources = Matrix::zeros(shape[0], count);
     for f in 0..count {
-        let (feedback, mut past) = (2.0 * RADIUS * (PI * f as f64 / (count + 1) as f64).cos(), [0.0; 2]);
+        let (feedback, mut past) =
+            (2.0 * RADIUS * (PI * f as f64 / (count + 1) as f64).cos(), [0.0; 2]);
         for t in 0..shape[0] {
             let normal: f64 = random::normal(rng);
             past = [normal + feedback * past[0] - RADIUS * RADIUS * past[1], past[0]];
             // A Gaussian whose variance is exponential is a Laplace variable.
-            sources[(t, f)] = if f % 2 == 1 { past[0] } else { normal * random::normal::<c64>(rng).norm() };
+            sources[(t, f)] =
+                if f % 2 == 1 { past[0] } else { normal * random::normal::<c64>(rng).norm() };
         }
     }
     sources.normalize_columns();
@@ -271,7 +323,11 @@ pub(super) fn mixture(rng: &mut Generator, shape: &[usize], count: usize) -> [Ma
 }
 
 /// Fluctuating echoes of targets on curved paths, and pulses × targets of departure and arrival.
-pub(super) fn stream(rng: &mut Generator, shape: &[usize], targets: usize) -> (ArrayD<c64>, [Array2<f64>; 2]) {
+pub(super) fn stream(
+    rng: &mut Generator,
+    shape: &[usize],
+    targets: usize,
+) -> (ArrayD<c64>, [Array2<f64>; 2]) {
     let view = (0.5 * TRAVEL - WIDEST_ANGLE, WIDEST_ANGLE - 0.5 * TRAVEL);
     let places = scatter(rng, targets, &[view, view, (0.0, TAU)]);
     let paths = [0, 1].map(|side| {
@@ -282,7 +338,8 @@ pub(super) fn stream(rng: &mut Generator, shape: &[usize], targets: usize) -> (A
     });
     let mut clean = ArrayD::zeros(shape);
     for (t, mut slice) in clean.axis_iter_mut(Axis(2)).enumerate() {
-        let [mut out, back] = [0, 1].map(|side| vandermonde(shape[side], &paths[side].row(t).mapv(step)));
+        let [mut out, back] =
+            [0, 1].map(|side| vandermonde(shape[side], &paths[side].row(t).mapv(step)));
         out.scale_columns(&(0..targets).map(|_| random::normal(rng)).collect::<Vec<_>>());
         slice.assign(&Array2::from(out.product(Op::Plain, &back, Op::Transpose)));
     }

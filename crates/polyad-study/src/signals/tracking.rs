@@ -21,7 +21,11 @@ const WINDOW: usize = 50;
 const FORGET: f64 = 1.0 - 2.0 / WINDOW as f64;
 const SNR: f64 = 15.0;
 
-fn record(rng: &mut Generator, antennas: usize, pulses: usize) -> Result<(ArrayD<c64>, [Array2<f64>; 2])> {
+fn record(
+    rng: &mut Generator,
+    antennas: usize,
+    pulses: usize,
+) -> Result<(ArrayD<c64>, [Array2<f64>; 2])> {
     let (clean, paths) = scenes::stream(rng, &[antennas, antennas, pulses], TARGETS);
     Ok((noisy(rng, &clean, &"isotropic-cauchy".parse()?, SNR)?.0, paths))
 }
@@ -51,29 +55,43 @@ pub(super) fn trajectories(control: &Control<'_>) -> Result<Findings> {
             }
         }
         // Components are paired with targets once, so a later swap would show as an error.
-        let gap = |t: usize, f: usize, g: usize| (0..2).map(|s| (paths[s][[t, f]] - found[s][[t, g]]).powi(2)).sum::<f64>();
+        let gap = |t: usize, f: usize, g: usize| {
+            (0..2).map(|s| (paths[s][[t, f]] - found[s][[t, g]]).powi(2)).sum::<f64>()
+        };
         let order = assign(&Matrix::from_fn(TARGETS, TARGETS, |f, g| -gap(WINDOW, f, g)))?;
-        let error = |f: usize| (WINDOW..PULSES).map(|t| gap(t, f, order[f])).sum::<f64>() / (2 * (PULSES - WINDOW)) as f64;
+        let error = |f: usize| {
+            (WINDOW..PULSES).map(|t| gap(t, f, order[f])).sum::<f64>()
+                / (2 * (PULSES - WINDOW)) as f64
+        };
         let errors: Vec<f64> = (0..TARGETS).map(|f| error(f).sqrt()).collect();
         Ok((errors, paths, found.map(|angles| angles.select(Axis(1), &order))))
     })?;
     let mut table = Table::new(&["trial", "target", "rms_error_degrees"]);
     for (trial, (errors, ..)) in runs.iter().enumerate() {
-        table.rows.extend(errors.iter().enumerate().map(|(f, &error)| vec![trial.into(), f.into(), error.into()]));
+        table.rows.extend(
+            errors.iter().enumerate().map(|(f, &error)| vec![trial.into(), f.into(), error.into()]),
+        );
     }
     let (_, paths, found) = &runs[0];
     let path = |angles: &[Array2<f64>; 2], f: usize| -> Vec<(f64, f64)> {
         (WINDOW..PULSES).step_by(DRAWN).map(|t| (angles[0][[t, f]], angles[1][[t, f]])).collect()
     };
-    let mut figure = Figure::new("Paths of the targets", "departure (degrees)", "arrival (degrees)");
+    let mut figure =
+        Figure::new("Paths of the targets", "departure (degrees)", "arrival (degrees)");
     (0..TARGETS).for_each(|f| figure.add(format!("target {f}"), Style::Line, path(found, f)));
-    let broken = (0..TARGETS).flat_map(|f| path(paths, f).into_iter().chain([(f64::NAN, f64::NAN)]));
+    let broken =
+        (0..TARGETS).flat_map(|f| path(paths, f).into_iter().chain([(f64::NAN, f64::NAN)]));
     figure.add("truth", Style::Reference, broken);
     let method = format!(
         "{TARGETS} fluctuating targets move for {PULSES} pulses before 8 transmitters and 8 receivers, under \
          Cauchy noise at {SNR} dB. The tracker starts from {WINDOW} pulses and forgets by {FORGET}."
     );
-    Ok(Findings { title: "Tracking MIMO radar targets".into(), method, table, figures: vec![figure] })
+    Ok(Findings {
+        title: "Tracking MIMO radar targets".into(),
+        method,
+        table,
+        figures: vec![figure],
+    })
 }
 
 pub(super) fn times(control: &Control<'_>) -> Result<Findings> {
@@ -90,8 +108,11 @@ pub(super) fn times(control: &Control<'_>) -> Result<Findings> {
         let runs = control.trials(3, |rng| {
             let (data, _) = record(rng, antennas, PULSES)?;
             let mut tracker = start(&data)?;
-            let updates = milliseconds(PULSES - WINDOW, |t| tracker.update(data.index_axis(Axis(2), WINDOW + t)).map(drop))?;
-            let window = |first: usize| data.slice_axis(Axis(2), Slice::from(first..first + WINDOW));
+            let updates = milliseconds(PULSES - WINDOW, |t| {
+                tracker.update(data.index_axis(Axis(2), WINDOW + t)).map(drop)
+            })?;
+            let window =
+                |first: usize| data.slice_axis(Axis(2), Slice::from(first..first + WINDOW));
             let options = Options::new(TARGETS).threads(1);
             let mut model = options.fit(&window(0))?.model;
             let warm = milliseconds(REFITS, |t| {
@@ -104,15 +125,24 @@ pub(super) fn times(control: &Control<'_>) -> Result<Findings> {
         })?;
         let times = [0, 1, 2].map(|way| median(runs.iter().map(|run| run[way]).collect()));
         table.rows.push([antennas.into()].into_iter().chain(times.map(Into::into)).collect());
-        series.iter_mut().zip(times).for_each(|(points, time)| points.push((antennas as f64, time)));
+        series
+            .iter_mut()
+            .zip(times)
+            .for_each(|(points, time)| points.push((antennas as f64, time)));
     }
-    let mut figure = Figure::new("Time for one new slice", "antennas on each side", "milliseconds").log_y();
+    let mut figure =
+        Figure::new("Time for one new slice", "antennas on each side", "milliseconds").log_y();
     names.into_iter().zip(series).for_each(|(name, points)| figure.add(name, Style::Line, points));
     let method = format!(
         "{TARGETS} moving targets under Cauchy noise at {SNR} dB, on one thread. A batch fit is polyad's default \
          fit of the last {WINDOW} slices."
     );
-    Ok(Findings { title: "Adaptive beside batch PARAFAC".into(), method, table, figures: vec![figure] })
+    Ok(Findings {
+        title: "Adaptive beside batch PARAFAC".into(),
+        method,
+        table,
+        figures: vec![figure],
+    })
 }
 
 /// The mean time of `count` steps.

@@ -16,7 +16,7 @@ use polyad_kernel::{Block, Field, Matrix};
 pub use any::AnyTracker;
 use robust::read;
 use state::State;
-use step::Solved;
+use step::{Solved, bound};
 
 use crate::algebra::{compose, unfold};
 use crate::{Result, require, text};
@@ -152,6 +152,7 @@ impl<T: Field> Tracker<T> {
             return;
         }
         state.level += SMOOTHING * (solved.size - state.level);
+        state.ceiling += SMOOTHING * (bound(&solved.row).max(state.level) - state.ceiling);
         let (inverse, step) = (1.0 / state.level, solved.sample.len().div_ceil(POOL_SHARE));
         let chosen = solved.sample.iter().skip(state.updates as usize % step).step_by(step);
         state.pool.extend(chosen.filter(|value| value.finite()).map(|value| value.scale(inverse)));

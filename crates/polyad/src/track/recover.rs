@@ -4,7 +4,7 @@ use polyad_kernel::{Field, Matrix};
 
 use super::robust::{ROUNDING, Weigher, misfit, quantile, regress, residuals, spread};
 use super::state::{State, window};
-use super::step::sample_observed;
+use super::step::{bound, sample_observed};
 use super::{FULL_STRENGTH, IDLE_STRENGTH, Tracker};
 use crate::algebra::{compose, free_parameters, grams, khatri_rao};
 use crate::{Options, Result};
@@ -31,14 +31,18 @@ impl<T: Field> Tracker<T> {
         let (rank, state) = (self.rank(), &mut self.0);
         let informative = |&t: &usize| slices.row(t).iter().any(|value| value.abs2() > 0.0);
         let times: Vec<usize> = (0..slices.rows()).filter(informative).collect();
-        let residuals = residuals(slices.values(), compose(&[std::slice::from_ref(rows), &factors].concat()));
+        let residuals =
+            residuals(slices.values(), compose(&[std::slice::from_ref(rows), &factors].concat()));
         let samples: Vec<Vec<T>> = times
             .iter()
-            .map(|&t| sample_observed(&residuals[t * slices.columns()..][..slices.columns()], t as u64))
+            .map(|&t| {
+                sample_observed(&residuals[t * slices.columns()..][..slices.columns()], t as u64)
+            })
             .collect();
         let sizes: Vec<f64> = samples.iter().map(|sample| spread(sample, 0.5)).collect();
         state.learn_law(&samples.concat());
         state.level = quantile(sizes.iter().copied(), 0.5).max(ROUNDING);
+        state.ceiling = quantile(times.iter().map(|&t| bound(rows.row(t))), 0.5).max(state.level);
         state.strengths.fill(FULL_STRENGTH);
         state.grams.iter_mut().for_each(|gram| gram.values_mut().fill(T::ZERO));
         let (grams, active) = (grams(&factors), vec![true; rank]);

@@ -48,7 +48,9 @@ pub fn read<T: Field>(block: &Block<'_>, unit: Option<f64>) -> Result<(Vec<T>, f
         let place = T::parts(&values).iter().position(|part| part.is_infinite()).unwrap_or(0);
         let mut index = vec![0; shape.len()];
         unravel((place / T::PARTS) as u64, shape, &mut index);
-        return Err(Error::Input(format!("entry {index:?} is infinite; write NaN there to leave it out")));
+        return Err(Error::Input(format!(
+            "entry {index:?} is infinite; write NaN there to leave it out"
+        )));
     }
     let unit = match unit {
         Some(unit) => unit,
@@ -60,9 +62,14 @@ pub fn read<T: Field>(block: &Block<'_>, unit: Option<f64>) -> Result<(Vec<T>, f
         }
     };
     let inverse = unit.recip();
-    T::parts_mut(&mut values).iter_mut().for_each(|part| *part = (*part * inverse).clamp(-LARGEST, LARGEST));
+    T::parts_mut(&mut values)
+        .iter_mut()
+        .for_each(|part| *part = (*part * inverse).clamp(-LARGEST, LARGEST));
     if T::COMPLEX {
-        values.iter_mut().filter(|value| !value.finite()).for_each(|gap| *gap = T::new(f64::NAN, f64::NAN));
+        values
+            .iter_mut()
+            .filter(|value| !value.finite())
+            .for_each(|gap| *gap = T::new(f64::NAN, f64::NAN));
     }
     Ok((values, unit))
 }
@@ -75,7 +82,8 @@ pub fn read<T: Field>(block: &Block<'_>, unit: Option<f64>) -> Result<(Vec<T>, f
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.retain(|value| !value.is_nan());
-    place(values.len(), share).map_or(0.0, |at| *values.select_nth_unstable_by(at, f64::total_cmp).1)
+    place(values.len(), share)
+        .map_or(0.0, |at| *values.select_nth_unstable_by(at, f64::total_cmp).1)
 }
 
 /// The modulus below which `share` of the values lie.
@@ -87,7 +95,8 @@ pub fn spread<T: Field>(values: &[T], share: f64) -> f64 {
     // Numbers that are not negative are ordered as their bits are, which compare faster.
     let mut squares: Vec<u64> = values.iter().map(|value| value.abs2().to_bits()).collect();
     squares.retain(|&bits| bits <= f64::INFINITY.to_bits());
-    place(squares.len(), share).map_or(0.0, |at| f64::from_bits(*squares.select_nth_unstable(at).1).sqrt())
+    place(squares.len(), share)
+        .map_or(0.0, |at| f64::from_bits(*squares.select_nth_unstable(at).1).sqrt())
 }
 
 fn place(count: usize, share: f64) -> Option<usize> {
@@ -275,7 +284,8 @@ pub fn regress<T: Field>(
     /// A step that gains this share of a squared residual is well within the statistical error.
     const SMALL_GAIN: f64 = 0.3;
     let mut coefficients = vec![T::ZERO; design.columns()];
-    let first = Weigher::clipping(reach * spread(values, 0.75).max(least));
+    let sizes = values.iter().map(|value| value.abs2()).filter(|&square| square > 0.0);
+    let first = Weigher::clipping(reach * quantile(sizes, 0.75).sqrt().max(least));
     first.improve(design, values, &mut coefficients);
     // The fit draws as many residuals to zero as it has coefficients.
     let observed = values.iter().filter(|value| value.finite()).count().max(1);

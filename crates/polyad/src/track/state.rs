@@ -31,6 +31,8 @@ pub(super) struct State<T: Field> {
     pub strengths: Vec<f64>,
     /// The usual median residual of a slice.
     pub level: f64,
+    /// The usual bound on the entries of a slice's model.
+    pub ceiling: f64,
     /// The width of the penalty, over the median residual.
     pub reach: f64,
     /// The curvature of the penalty, over its weight.
@@ -106,6 +108,7 @@ impl<T: Field> State<T> {
             coverage: shape.iter().map(|&size| vec![1.0; size]).collect(),
             strengths: vec![FULL_STRENGTH; rank],
             level: 1.0,
+            ceiling: 1.0,
             reach: REACH.0,
             stiffness: 1.0,
             variance: 1.0,
@@ -145,7 +148,8 @@ impl<T: Field> State<T> {
         check_settings(&shape, rank, self.forget)?;
         let suits = |matrices: &[Matrix<T>], rows: &[usize], largest: f64| {
             let whole = |(matrix, &rows): (&Matrix<T>, &usize)| {
-                (matrix.rows(), matrix.columns(), matrix.values().len()) == (rows, rank, rows * rank)
+                (matrix.rows(), matrix.columns(), matrix.values().len())
+                    == (rows, rank, rows * rank)
                     && matrix.values().iter().all(|value| value.abs() <= largest)
             };
             matrices.len() == rows.len() && matrices.iter().zip(rows).all(whole)
@@ -160,7 +164,7 @@ impl<T: Field> State<T> {
                 && self.pool.len() < POOL
                 && self.strikes.max(self.unchecked) < usize::MAX / 2
                 && self.updates.max(self.restarts) < u64::MAX / 2
-                && [self.unit, self.level, self.reach, self.stiffness, self.variance]
+                && [self.unit, self.level, self.ceiling, self.reach, self.stiffness, self.variance]
                     .iter()
                     .all(|&size| size > 0.0 && size.is_finite()),
             "the parts of the tracker's state do not agree"

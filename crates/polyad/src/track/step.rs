@@ -11,8 +11,11 @@ use crate::algebra::{gram_product, grams, khatri_rao};
 
 /// The entries from which a slice's median residual is estimated, to about 15%.
 const SAMPLE: usize = 48;
-/// The first estimate of a row clips the data at this multiple of its median.
-const CLIP: f64 = 12.0;
+/// The first estimate of a row discounts entries beyond this multiple of the model's usual bound.
+const CLIP: f64 = 1.5;
+/// The expected curvature does not hold if the model's large entries have less than this share of
+/// the mean weight.
+const LEAST_SIGNAL_WEIGHT: f64 = 0.2;
 /// A row that needs more steps than this, or a slice with a smaller share observed, gets the exact
 /// curvature instead.
 const QUICK_STEPS: usize = 8;
@@ -44,12 +47,17 @@ pub(super) struct Solved<T> {
     pulls: Matrix<T>,
     folded: Matrix<T>,
     mean_weight: f64,
+    /// The mean weight where the model is large. Misfit, unlike noise, makes it the smaller.
+    signal_weight: f64,
+    /// The Gram matrix of the time row's regression.
+    gram: Matrix<T>,
 }
 
 /// Entries spread over the slice by the golden ratio, which no row length can alias.
 fn sample<T: Field>(values: &[T], first: u64) -> Vec<T> {
     const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
-    let place = |k: u64| ((u128::from(k.wrapping_mul(GOLDEN)) * values.len() as u128) >> 64) as usize;
+    let place =
+        |k: u64| ((u128::from(k.wrapping_mul(GOLDEN)) * values.len() as u128) >> 64) as usize;
     let first = first.wrapping_mul(SAMPLE as u64);
     if values.len() <= 2 * SAMPLE {
         return values.to_vec();
@@ -66,28 +74,45 @@ pub(super) fn sample_observed<T: Field>(values: &[T], first: u64) -> Vec<T> {
     sample(&values.iter().copied().filter(|value| value.finite()).collect::<Vec<_>>(), first)
 }
 
-/// Multiplies each residual by the `weight` of its square, and returns the mean weight.
+/// Multiplies each residual by the `weight` of its square. Returns the mean weight, and the weighted
+/// energy of the model, which is `values` less the residuals.
 #[inline(always)]
-fn weigh<T: Field>(residuals: &mut [T], weight: impl Fn(f64) -> f64) -> f64 {
-    let mut sums = [0.0; simd::MAX_LANES];
-    simd::vectorized(
+fn weigh<T: Field>(residuals: &mut [T], values: &[T], weight: impl Fn(f64) -> f64) -> (f64, f64) {
+    const LANES: usize = simd::MAX_LANES;
+    let count = residuals.len() as f64;
+    let (weights, energies) = simd::vectorized(
         #[inline(always)]
         || {
-            let one = |residual: &mut T, sum: &mut f64| {
-                let s = residual.abs2();
-                let (w, r) = if s.is_nan() { (0.0, T::ZERO) } else { (weight(s), *residual) };
-                (*residual, *sum) = (r.scale(w), *sum + w);
+            let (mut weights, mut energies) = ([0.0; LANES], [0.0; LANES]);
+            let one = |residual: &mut T, value: T| {
+                let (s, model) = (residual.abs2(), (value - *residual).abs2());
+                let (w, missing) = (weight(s), s.is_nan());
+                *residual = if missing { T::ZERO } else { residual.scale(w) };
+                (if missing { 0.0 } else { w }, if missing { 0.0 } else { w * model })
             };
-            let (body, tail) = residuals.as_chunks_mut::<{ simd::MAX_LANES }>();
-            for chunk in body {
-                for lane in 0..simd::MAX_LANES {
-                    one(&mut chunk[lane], &mut sums[lane]);
+            let ((body, tail), (given, rest)) =
+                (residuals.as_chunks_mut::<LANES>(), values.as_chunks::<LANES>());
+            for (chunk, given) in body.iter_mut().zip(given) {
+                for lane in 0..LANES {
+                    let (w, energy) = one(&mut chunk[lane], given[lane]);
+                    weights[lane] += w;
+                    energies[lane] += energy;
                 }
             }
-            tail.iter_mut().for_each(|residual| one(residual, &mut sums[0]));
+            for (residual, &value) in tail.iter_mut().zip(rest) {
+                let (w, energy) = one(residual, value);
+                weights[0] += w;
+                energies[0] += energy;
+            }
+            (weights, energies)
         },
     );
-    sums.iter().sum::<f64>() / residuals.len() as f64
+    (weights.iter().sum::<f64>() / count, energies.iter().sum())
+}
+
+/// No entry of the model of this time row is larger, since the other factors have unit columns.
+pub(super) fn bound<T: Field>(row: &[T]) -> f64 {
+    row.iter().map(|loading| loading.abs2().sqrt()).sum()
 }
 
 /// The Khatri-Rao product, which for no factors is a row of ones.
@@ -104,7 +129,8 @@ impl<T: Field> State<T> {
     pub fn solve_row(&self, values: &[T]) -> Solved<T> {
         let (rank, grams) = (self.strengths.len(), grams(&self.factors));
         let (last, others) = self.factors.split_last().expect("a slice has a mode");
-        let (slow, inverse) = (product(others, rank), gram_product(&grams, &[]).semidefinite_inverse());
+        let (slow, gram) = (product(others, rank), gram_product(&grams, &[]));
+        let inverse = gram.semidefinite_inverse();
         let observed = values.iter().filter(|value| !value.re().is_nan()).count();
         let mut solved = Solved {
             row: vec![T::ZERO; rank],
@@ -117,15 +143,21 @@ impl<T: Field> State<T> {
             folded: Matrix::zeros(slow.rows(), rank),
             slow,
             mean_weight: 0.0,
+            signal_weight: 0.0,
+            gram,
         };
+
+        let limit = (CLIP * self.ceiling.max(self.level)).powi(2);
         if solved.observed >= QUICK_SHARE {
-            let clip = CLIP * spread(&sample(values, self.updates), 0.5).max(self.level);
-            let limit = clip * clip;
-            solved.mean_weight = weigh(solved.pulls.values_mut(), |s| (limit / s).min(1.0));
+            (solved.mean_weight, _) =
+                weigh(solved.pulls.values_mut(), values, |s| (limit / s).min(1.0));
             solved.fold(last);
             solved.advance(&inverse, 1.0);
             for _ in 0..QUICK_STEPS {
                 self.weigh_residuals(&mut solved, values);
+                if solved.signal_weight <= LEAST_SIGNAL_WEIGHT * solved.mean_weight {
+                    break;
+                }
                 let energy = solved.advance(&inverse, self.stiffness.sqrt());
                 if energy <= SMALL_STEP * rank as f64 * solved.size.max(self.level).powi(2) {
                     return solved;
@@ -142,18 +174,36 @@ impl<T: Field> State<T> {
         let mut scaled = last.clone();
         scaled.scale_columns(&solved.row.iter().map(|&loading| -loading).collect::<Vec<_>>());
         solved.pulls.values_mut().copy_from_slice(values);
-        T::multiply(&mut solved.pulls, true, (solved.slow.all(), Op::Plain), (scaled.all(), Op::Transpose));
+        T::multiply(
+            &mut solved.pulls,
+            true,
+            (solved.slow.all(), Op::Plain),
+            (scaled.all(), Op::Transpose),
+        );
         let residuals = solved.pulls.values_mut();
         solved.sample = sample_observed(residuals, self.updates);
         solved.size = spread(&solved.sample, 0.5).max(ROUNDING);
         let square = (self.reach * solved.size.max(self.level)).powi(2);
-        solved.mean_weight = weigh(residuals, |s| square / (square + s));
+        let (mean_weight, weighted) = weigh(residuals, values, |s| square / (square + s));
+        let row = &solved.row;
+        let term = |f: usize| {
+            row[f] * solved.gram.row(f).iter().zip(row).map(|(&g, c)| g * c.conj()).sum::<T>()
+        };
+        let energy = (0..row.len()).map(term).sum::<T>().re();
+        solved.mean_weight = mean_weight;
+        solved.signal_weight = (weighted / energy).max(LEAST_SIGNAL_WEIGHT * mean_weight).min(1.0);
         solved.fold(last);
     }
 
     /// Fades the Gram matrices of the `active` components and adds a slice to them, in units of its
     /// noise. Returns the largest share that the slice has of any diagonal entry.
-    pub fn absorb(&mut self, grams: &[Matrix<T>], row: &[T], active: &[bool], precision: f64) -> f64 {
+    pub fn absorb(
+        &mut self,
+        grams: &[Matrix<T>],
+        row: &[T],
+        active: &[bool],
+        precision: f64,
+    ) -> f64 {
         let fading = |f: usize| if active[f] { self.forget.sqrt() } else { 1.0 };
         let fading: Vec<f64> = (0..row.len()).map(fading).collect();
         let mut largest = 0.0_f64;
@@ -174,21 +224,30 @@ impl<T: Field> State<T> {
     }
 
     /// One recursive step of every factor. The time row takes the norms of their columns.
-    pub fn step_factors(&mut self, solved: &mut Solved<T>, values: &[T], active: &[bool], scale: f64) {
+    pub fn step_factors(
+        &mut self,
+        solved: &mut Solved<T>,
+        values: &[T],
+        active: &[bool],
+        scale: f64,
+    ) {
         let (modes, rank) = (self.factors.len(), active.len());
         let precision = (self.reach * scale).powi(-2);
-        let curvature = precision * self.stiffness * solved.mean_weight / solved.observed;
+        let curvature = precision * self.stiffness * solved.signal_weight / solved.observed;
         let share = self.absorb(&solved.grams, &solved.row, active, curvature);
         // The modes move at once, and each would explain the same residual.
         let rate = precision / (1.0 + (modes - 1) as f64 * share);
-        let loadings: Vec<T> = (0..rank).map(|f| solved.row[f].conj().scale(rate * f64::from(active[f]))).collect();
-        let gradients: Vec<_> = (0..modes).map(|mode| solved.gradient(&self.factors, mode)).collect();
+        let loadings: Vec<T> =
+            (0..rank).map(|f| solved.row[f].conj().scale(rate * f64::from(active[f]))).collect();
+        let gradients: Vec<_> =
+            (0..modes).map(|mode| solved.gradient(&self.factors, mode)).collect();
         for (mode, mut gradient) in gradients.into_iter().enumerate() {
             self.cover(&mut gradient, mode, values, solved.observed);
             let mut gram = self.grams[mode].clone();
             (0..rank).for_each(|f| gram[(f, f)] = gram[(f, f)].scale(1.0 + RIDGE));
             let mut gain = gram.semidefinite_inverse();
-            (0..rank).for_each(|f| gain.row_mut(f).iter_mut().for_each(|value| *value *= loadings[f]));
+            (0..rank)
+                .for_each(|f| gain.row_mut(f).iter_mut().for_each(|value| *value *= loadings[f]));
             let mut factor = self.factors[mode].clone();
             T::multiply(&mut factor, true, (gradient.all(), Op::Plain), (gain.all(), Op::Plain));
             let norms = factor.normalize_columns();
@@ -207,12 +266,15 @@ impl<T: Field> State<T> {
     fn cover(&mut self, gradient: &mut Matrix<T>, mode: usize, values: &[T], observed: f64) {
         let coverage = &mut self.coverage[mode];
         if observed == 1.0 {
-            return coverage.iter_mut().for_each(|share| *share += COVERAGE_SMOOTHING * (1.0 - *share));
+            return coverage
+                .iter_mut()
+                .for_each(|share| *share += COVERAGE_SMOOTHING * (1.0 - *share));
         }
         let inner: usize = self.factors[mode + 1..].iter().map(Matrix::rows).product();
         let mut now = vec![0.0; coverage.len()];
         for (run, entries) in values.chunks_exact(inner).enumerate() {
-            now[run % coverage.len()] += entries.iter().filter(|value| value.finite()).count() as f64;
+            now[run % coverage.len()] +=
+                entries.iter().filter(|value| value.finite()).count() as f64;
         }
         for (now, share) in now.iter_mut().zip(&mut *coverage) {
             *now *= gradient.rows() as f64 / values.len() as f64;
@@ -225,14 +287,21 @@ impl<T: Field> State<T> {
 
 impl<T: Field> Solved<T> {
     fn fold(&mut self, last: &Matrix<T>) {
-        T::multiply(&mut self.folded, false, (self.pulls.all(), Op::Plain), (last.all(), Op::Conjugate));
+        T::multiply(
+            &mut self.folded,
+            false,
+            (self.pulls.all(), Op::Plain),
+            (last.all(), Op::Conjugate),
+        );
     }
 
     /// Moves the row along its gradient, and returns the energy of the model's change.
     fn advance(&mut self, inverse: &Matrix<T>, stiffness: f64) -> f64 {
         let rank = self.row.len();
         let mut gradient = vec![T::ZERO; rank];
-        for (folded, slow) in self.folded.values().chunks_exact(rank).zip(self.slow.values().chunks_exact(rank)) {
+        for (folded, slow) in
+            self.folded.values().chunks_exact(rank).zip(self.slow.values().chunks_exact(rank))
+        {
             for ((sum, &pull), &a) in gradient.iter_mut().zip(folded).zip(slow) {
                 *sum += pull * a.conj();
             }
@@ -240,7 +309,13 @@ impl<T: Field> Solved<T> {
         let rate = (self.mean_weight * stiffness).max(ROUNDING).recip();
         let mut energy = 0.0;
         for f in 0..rank {
-            let step = inverse.row(f).iter().zip(&gradient).map(|(&h, &g)| h.conj() * g).sum::<T>().scale(rate);
+            let step = inverse
+                .row(f)
+                .iter()
+                .zip(&gradient)
+                .map(|(&h, &g)| h.conj() * g)
+                .sum::<T>()
+                .scale(rate);
             self.row[f] += step;
             energy += rate * (step.conj() * gradient[f]).re();
         }
@@ -256,7 +331,8 @@ impl<T: Field> Solved<T> {
         if last == 1 {
             return self.folded.clone();
         }
-        let (before, after) = (product(&factors[..mode], rank), product(&factors[mode + 1..last], rank));
+        let (before, after) =
+            (product(&factors[..mode], rank), product(&factors[mode + 1..last], rank));
         let mut gradient = Matrix::zeros(factors[mode].rows(), rank);
         for (at, pulls) in self.folded.values().chunks_exact(rank).enumerate() {
             let (run, fast) = (at / after.rows(), after.row(at % after.rows()));

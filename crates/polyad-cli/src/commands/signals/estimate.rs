@@ -17,7 +17,9 @@ use crate::console;
 use crate::failure::Outcome;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  polyad scene cdma -o link.npz\n  polyad cdma link.npz --variable data --users 5 -o received.npz")]
+#[command(
+    after_help = "Example:\n  polyad scene cdma -o link.npz\n  polyad cdma link.npz --variable data --users 5 -o received.npz"
+)]
 pub(crate) struct Cdma {
     /// The number of users
     #[arg(short, long)]
@@ -44,26 +46,42 @@ pub(crate) struct Cdma {
 fn matrix(path: &PathBuf) -> Outcome<Array2<c64>> {
     let values = polyad_io::read(path, &ReadOptions::default())?.values;
     let shape = values.shape();
-    require!(shape.len() == 2, "{} has shape {shape:?}; it needs a column for each user", path.display());
+    require!(
+        shape.len() == 2,
+        "{} has shape {shape:?}; it needs a column for each user",
+        path.display()
+    );
     let (numbers, unit) = polyad::track::robust::read::<c64>(&values.block(), None)?;
-    Ok(Array2::from_shape_fn((shape[0], shape[1]), |(row, user)| numbers[row * shape[1] + user] * unit))
+    Ok(Array2::from_shape_fn((shape[0], shape[1]), |(row, user)| {
+        numbers[row * shape[1] + user] * unit
+    }))
 }
 
 impl Cdma {
     pub fn run(self) -> Outcome {
         let data = self.files.open(Recording::AsStored, &[&self.codes, &self.pilots], &None)?;
         let Self { users, constellation, differential, seed, .. } = self;
-        let (codes, pilots) =
-            (self.codes.as_ref().map(matrix).transpose()?, self.pilots.as_ref().map(matrix).transpose()?);
-        let found = Receiver { users, constellation, codes, pilots, differential, seed }.receive(data.block())?;
+        let (codes, pilots) = (
+            self.codes.as_ref().map(matrix).transpose()?,
+            self.pilots.as_ref().map(matrix).transpose()?,
+        );
+        let found = Receiver { users, constellation, codes, pilots, differential, seed }
+            .receive(data.block())?;
         found.warnings.iter().for_each(|warning| console::note(format_args!("warning: {warning}")));
-        let (periods, shown) = (found.symbols.nrows(), if self.files.output.is_some() { "gains" } else { "symbols" });
-        self.files.finish(found.outputs(), &[shown], &[("users", users.into()), ("symbols_each", periods.into())])
+        let (periods, shown) =
+            (found.symbols.nrows(), if self.files.output.is_some() { "gains" } else { "symbols" });
+        self.files.finish(
+            found.outputs(),
+            &[shown],
+            &[("users", users.into()), ("symbols_each", periods.into())],
+        )
     }
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  polyad scene harmonics -o waves.npz\n  polyad harmonics waves.npz --variable data --count 3")]
+#[command(
+    after_help = "Example:\n  polyad scene harmonics -o waves.npz\n  polyad harmonics waves.npz --variable data --count 3"
+)]
 pub(crate) struct Harmonics {
     /// The number of harmonics; in real data, of real sinusoids
     #[arg(short, long)]
@@ -85,7 +103,9 @@ impl Harmonics {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  polyad scene directions -o array.npz\n  polyad directions array.npz --variable data --sources 3")]
+#[command(
+    after_help = "Example:\n  polyad scene directions -o array.npz\n  polyad directions array.npz --variable data --sources 3"
+)]
 pub(crate) struct Directions {
     /// The number of sources
     #[arg(short, long)]
@@ -101,7 +121,11 @@ impl Directions {
     pub fn run(self) -> Outcome {
         let data = self.files.open(Recording::TimeLast, &[], &None)?;
         let shown = ["angles", "angle_errors", "elevations", "elevation_errors"];
-        self.files.finish(directions(data.block(), self.sources, self.spacing)?.outputs(), &shown, &[])
+        self.files.finish(
+            directions(data.block(), self.sources, self.spacing)?.outputs(),
+            &shown,
+            &[],
+        )
     }
 }
 
@@ -109,7 +133,9 @@ const FMCW: &str = "FMCW";
 const MIMO: &str = "MIMO";
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  polyad scene fmcw -o cube.npz\n  polyad radar cube.npz --variable data --targets 3 --carrier 77e9 --slope 60e12 --sample-rate 2.5e6 --chirp-period 1e-4")]
+#[command(
+    after_help = "Example:\n  polyad scene fmcw -o cube.npz\n  polyad radar cube.npz --variable data --targets 3 --carrier 77e9 --slope 60e12 --sample-rate 2.5e6 --chirp-period 1e-4"
+)]
 pub(crate) struct Radar {
     /// The number of targets
     #[arg(short, long)]
@@ -152,22 +178,46 @@ pub(crate) struct Radar {
 impl Radar {
     pub fn run(self) -> Outcome {
         let data = self.files.open(Recording::AsStored, &[], &None)?;
-        let Self { spacing, chirp_period, transmitters, keep_static, transmit_spacing, fluctuating, .. } = self;
-        let (Some(carrier), Some(slope), Some(sample_rate)) = (self.carrier, self.slope, self.sample_rate) else {
-            let found = Mimo { transmit_spacing, spacing, fluctuating }.locate(data.block(), self.targets)?;
-            return self.files.finish(found.outputs(), &["departures", "arrivals", "dopplers", "amplitudes"], &[]);
+        let Self {
+            spacing,
+            chirp_period,
+            transmitters,
+            keep_static,
+            transmit_spacing,
+            fluctuating,
+            ..
+        } = self;
+        let (Some(carrier), Some(slope), Some(sample_rate)) =
+            (self.carrier, self.slope, self.sample_rate)
+        else {
+            let found = Mimo { transmit_spacing, spacing, fluctuating }
+                .locate(data.block(), self.targets)?;
+            return self.files.finish(
+                found.outputs(),
+                &["departures", "arrivals", "dopplers", "amplitudes"],
+                &[],
+            );
         };
-        let radar = Fmcw { carrier, slope, sample_rate, chirp_period, spacing, transmitters, keep_static };
+        let radar =
+            Fmcw { carrier, slope, sample_rate, chirp_period, spacing, transmitters, keep_static };
         let found = radar.locate(data.block(), self.targets)?;
         if found.unsigned {
-            console::note("note: the samples are stored unsigned; values from 32768 up count as negative");
+            console::note(
+                "note: the samples are stored unsigned; values from 32768 up count as negative",
+            );
         }
-        self.files.finish(found.outputs(), &["ranges", "velocities", "angles", "amplitudes", "bins"], &[])
+        self.files.finish(
+            found.outputs(),
+            &["ranges", "velocities", "angles", "amplitudes", "bins"],
+            &[],
+        )
     }
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  polyad scene mixture -o mixed.npz\n  polyad unmix mixed.npz --variable data --sources 4 -o sources.npz")]
+#[command(
+    after_help = "Example:\n  polyad scene mixture -o mixed.npz\n  polyad unmix mixed.npz --variable data --sources 4 -o sources.npz"
+)]
 pub(crate) struct Unmix {
     /// The number of sources
     #[arg(short, long)]
@@ -186,11 +236,16 @@ impl Unmix {
     pub fn run(self) -> Outcome {
         let data = self.files.open(Recording::AsStored, &[], &None)?;
         let signals = data.block();
-        if signals.number_type().is_complex() { self.separate::<c64>(signals) } else { self.separate::<f64>(signals) }
+        if signals.number_type().is_complex() {
+            self.separate::<c64>(signals)
+        } else {
+            self.separate::<f64>(signals)
+        }
     }
 
     fn separate<T: Field>(&self, signals: Block<'_>) -> Outcome {
-        let unmixer = Unmixer { sources: self.sources, statistic: self.statistic, gate: !self.no_gate };
+        let unmixer =
+            Unmixer { sources: self.sources, statistic: self.statistic, gate: !self.no_gate };
         let found = unmixer.unmix::<T>(signals)?;
         let gated = found.gated.iter().filter(|&&gated| gated).count();
         let facts = [("statistic", found.statistic.name().into()), ("gated_samples", gated.into())];

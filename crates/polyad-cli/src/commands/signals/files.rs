@@ -39,8 +39,14 @@ impl Data {
 
 /// `bytes` must hold all that `packing` describes.
 pub(super) fn view<'a>(bytes: &'a [u8], packing: &Packing) -> Block<'a> {
-    Block::from_bytes(bytes, packing.number_type, packing.big_endian, &packing.shape, packing.fortran_order)
-        .expect("the lengths agree")
+    Block::from_bytes(
+        bytes,
+        packing.number_type,
+        packing.big_endian,
+        &packing.shape,
+        packing.fortran_order,
+    )
+    .expect("the lengths agree")
 }
 
 /// How a command wants a SigMF recording, which holds samples × channels.
@@ -54,16 +60,25 @@ pub(super) enum Recording {
 
 impl Files {
     /// Checks the output and any `other_output` against all inputs, then reads the data.
-    pub fn open(&self, recording: Recording, other_inputs: &[&Option<PathBuf>], other_output: &Option<PathBuf>) -> Outcome<Data> {
+    pub fn open(
+        &self,
+        recording: Recording,
+        other_inputs: &[&Option<PathBuf>],
+        other_output: &Option<PathBuf>,
+    ) -> Outcome<Data> {
         let recorded = sigmf::is_recording(&self.input.data);
         let read = if recorded { sigmf::files(&self.input.data) } else { self.input.paths() };
-        let inputs: Vec<&Path> =
-            read.iter().chain(other_inputs.iter().copied().flatten()).map(PathBuf::as_path).collect();
+        let inputs: Vec<&Path> = read
+            .iter()
+            .chain(other_inputs.iter().copied().flatten())
+            .map(PathBuf::as_path)
+            .collect();
         crate::outputs::check([&self.output, other_output], &inputs)?;
         if let Some(path) = &self.output {
             check_name(path)?;
         }
-        let values = if recorded { sigmf::read(&self.input.data)? } else { self.input.read()? }.values;
+        let values =
+            if recorded { sigmf::read(&self.input.data)? } else { self.input.read()? }.values;
         let mut packing = values.packing().clone();
         if recorded && recording == Recording::TimeLast {
             packing.shape.reverse();
@@ -86,7 +101,10 @@ impl Files {
             return console::json(&facts.chain(arrays).collect::<Map<_, _>>());
         }
         for (name, value) in facts {
-            console::result(format_args!("{name}: {}", value.as_str().map_or(value.to_string(), Into::into)))?;
+            console::result(format_args!(
+                "{name}: {}",
+                value.as_str().map_or(value.to_string(), Into::into)
+            ))?;
         }
         console::result(table(&arrays, shown))
     }
@@ -128,10 +146,17 @@ pub(super) fn json(numbers: &Numbers) -> Value {
 
 fn table(arrays: &Named, shown: &[&str]) -> Table {
     let complex = |value: &c64| {
-        format!("{}{}{}i", text::number(value.re), if value.im < 0.0 { '-' } else { '+' }, text::number(value.im.abs()))
+        format!(
+            "{}{}{}i",
+            text::number(value.re),
+            if value.im < 0.0 { '-' } else { '+' },
+            text::number(value.im.abs())
+        )
     };
     let mut table = Table::default();
-    for (name, numbers) in shown.iter().filter_map(|name| arrays.iter().find(|array| array.0 == *name)) {
+    for (name, numbers) in
+        shown.iter().filter_map(|name| arrays.iter().find(|array| array.0 == *name))
+    {
         let cells = match numbers {
             Numbers::Real(array) => array.map(|&value| text::number(value)),
             Numbers::Complex(array) => array.map(complex),

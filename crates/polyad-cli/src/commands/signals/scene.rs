@@ -14,7 +14,9 @@ use crate::failure::Outcome;
 use crate::problem::Shape;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  polyad scene directions --count 2 --noise stable-1.5 --snr 10 -o array.npz")]
+#[command(
+    after_help = "Example:\n  polyad scene directions --count 2 --noise stable-1.5 --snr 10 -o array.npz"
+)]
 pub(crate) struct Scene {
     /// cdma, harmonics, directions, mimo, fmcw, mixture or stream
     scene: signals::Scene,

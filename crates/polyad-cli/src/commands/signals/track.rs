@@ -17,7 +17,9 @@ use crate::failure::Outcome;
 const START: usize = 50;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  polyad scene stream -o stream.npz\n  polyad track stream.npz --variable data --rank 3 -o rows.npz --state state.npz")]
+#[command(
+    after_help = "Example:\n  polyad scene stream -o stream.npz\n  polyad track stream.npz --variable data --rank 3 -o rows.npz --state state.npz"
+)]
 pub(crate) struct Track {
     /// The number of components
     #[arg(short, long, required_unless_present = "resume")]
@@ -56,7 +58,10 @@ impl Track {
                 self.start
             );
             let (bytes, packing) = cut(&data, 0..self.start);
-            (AnyTracker::new(view(&bytes, &packing), self.rank.unwrap_or(0), self.forget)?, self.start)
+            (
+                AnyTracker::new(view(&bytes, &packing), self.rank.unwrap_or(0), self.forget)?,
+                self.start,
+            )
         };
         let rows = with_tracker!(&mut tracker, tracker => follow(tracker, &data, first..slices)?);
         if let Some(path) = &self.state {
@@ -80,7 +85,11 @@ impl Track {
 }
 
 /// The time rows of these slices.
-fn follow<T: Field>(tracker: &mut Tracker<T>, data: &Data, times: Range<usize>) -> Outcome<Numbers> {
+fn follow<T: Field>(
+    tracker: &mut Tracker<T>,
+    data: &Data,
+    times: Range<usize>,
+) -> Outcome<Numbers> {
     let mut rows = Array2::zeros((times.len(), tracker.rank()));
     for (t, mut row) in times.zip(rows.outer_iter_mut()) {
         let (bytes, mut packing) = cut(data, t..t + 1);
@@ -97,6 +106,7 @@ fn cut(data: &Data, times: Range<usize>) -> (Vec<u8>, Packing) {
     let time = packing.shape.len() - 1;
     let slices = std::mem::replace(&mut packing.shape[time], times.len());
     let run = if packing.fortran_order { all.len() / slices } else { packing.number_type.size() };
-    let parts = all.chunks_exact(run * slices).flat_map(|line| &line[times.start * run..times.end * run]);
+    let parts =
+        all.chunks_exact(run * slices).flat_map(|line| &line[times.start * run..times.end * run]);
     (parts.copied().collect(), packing)
 }
