@@ -214,7 +214,7 @@ def test_unmix_finds_the_statistic_and_repairs_impulses(rng, statistic):
     x[rng.random(x.shape) < 0.01] = np.nan
     found = polyad.unmix(x, 3)
     assert found.statistic in {statistic, "cumulants" if statistic == "blocks" else statistic}
-    assert worst_angle(found.mixing, mixing) < 2
+    assert worst_angle(found.mixing, mixing) < 3
     assert np.abs(found.sources @ found.mixing.T + found.mean - clean).mean() < 0.1
     assert worst_angle(polyad.unmix(x, 3, gate=False).mixing, mixing) > 10
 

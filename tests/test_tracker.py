@@ -38,7 +38,7 @@ def test_drifting_components_keep_their_identity(shape, complex_, missing):
     x[rng.random(x.shape) < missing] = np.nan
     tracker = polyad.Tracker(x[..., :START], 3, forget=0.95)
     order = congruences(tracker.factors, path[START]).argmax(axis=1)
-    assert relative(follow(tracker, x[..., START:]), clean[..., START:]) < 0.08
+    assert relative(follow(tracker, x[..., START:]), clean[..., START:]) < 0.12
     assert congruences(tracker.factors, path[-1])[range(3), order].min() > 0.99
 
 

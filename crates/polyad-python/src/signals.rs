@@ -203,9 +203,12 @@ impl Tracking {
     }
 
     fn factors<'py>(&self, py: Python<'py>) -> Vec<Bound<'py, PyAny>> {
-        let factors: Vec<Numbers> =
-            self.with(py, |any| with_tracker!(any, tracker => tracker.factors().into_iter().map(Numbers::from).collect()));
-        factors.into_iter().map(|factor| array(py, factor)).collect()
+        let factors = self.with(py, |any| match any {
+            AnyTracker::Real(tracker) => (tracker.factors(), Vec::new()),
+            AnyTracker::Complex(tracker) => (Vec::new(), tracker.factors()),
+        });
+        let real = factors.0.into_iter().map(|factor| to_numpy(py, factor));
+        real.chain(factors.1.into_iter().map(|factor| to_numpy(py, factor))).collect()
     }
 
     fn slice<'py>(

@@ -152,14 +152,14 @@ fn gather(recording: &Recording, count: usize, clip: f64) -> Waves {
         }
         (waves, residuals) = (rival, rival_residuals);
     }
-    split(recording, waves, residuals, clip)
+    split(recording, waves, residuals)
 }
 
 /// If the least useful harmonic is no more than a peak of the noise, tries it as the twin of each
 /// of the strongest instead. A close pair leaves too little in the residuals to be found there.
-fn split(recording: &Recording, mut waves: Waves, mut residuals: Vec<c64>, clip: f64) -> Waves {
+fn split(recording: &Recording, mut waves: Waves, mut residuals: Vec<c64>) -> Waves {
     /// Noise gives no peak of more than this many squared median residuals in each snapshot.
-    const NOISE_PEAK: f64 = 25.0;
+    const NOISE_PEAK: f64 = 80.0;
     /// The harmonics that are tried, and how far each twin starts from their place, in bins.
     const TRIED: usize = 3;
     const OFFSET: f64 = 0.15;
@@ -167,10 +167,13 @@ fn split(recording: &Recording, mut waves: Waves, mut residuals: Vec<c64>, clip:
     let mut order: Vec<usize> = (0..count).collect();
     order.sort_by(|&f, &g| worth[g].total_cmp(&worth[f]));
     let peak = NOISE_PEAK * spread(&residuals, 0.5).powi(2) * recording.values.rows() as f64;
-    if worth[order[count - 1]] > peak {
+    if count == 1 || worth[order[count - 1]] > peak {
         return waves;
     }
-    let (judge, others) = (clipping(&residuals, clip), waves.select(&order[..count - 1]));
+    // Clipping is too blunt for so small a difference under heavy tails.
+    let judge = recording.law(&residuals, count);
+    residuals = refine(recording, &mut waves, &judge, ROUGH);
+    let others = waves.select(&order[..count - 1]);
     for f in 0..TRIED.min(count - 1) {
         for (mode, &size) in recording.shape.iter().enumerate().filter(|(_, size)| **size > 1) {
             let mut rival = others.with(others.poles.row(f));
@@ -181,7 +184,7 @@ fn split(recording: &Recording, mut waves: Waves, mut residuals: Vec<c64>, clip:
                 rival.amplitudes[(t, f)] *= 0.5;
                 rival.amplitudes[(t, count - 1)] = rival.amplitudes[(t, f)];
             }
-            let rival_residuals = descend(recording, &mut rival, clip);
+            let rival_residuals = refine(recording, &mut rival, &judge, ROUGH);
             if judge.cost(&rival_residuals) < judge.cost(&residuals) {
                 (waves, residuals) = (rival, rival_residuals);
             }

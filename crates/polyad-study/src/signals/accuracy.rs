@@ -184,7 +184,7 @@ pub(super) fn directions(control: &Control<'_>) -> Result<Findings> {
 
 pub(super) fn radar(control: &Control<'_>) -> Result<Findings> {
     let (mimo, fmcw) = (Scenario::new(Scene::Mimo), Scenario::new(Scene::Fmcw));
-    let (angle, range) = ("RMS error of MIMO departure (degrees)", "RMS error of FMCW range (m)");
+    let (angle, range) = ("MIMO departure error (degrees)", "FMCW range error (m)");
     let sweep = Sweep {
         title: "MIMO and FMCW radar",
         method: "MIMO: four targets, 4 transmitters, 6 receivers and 32 pulses. FMCW: three targets and a \
@@ -213,7 +213,7 @@ pub(super) fn radar(control: &Control<'_>) -> Result<Findings> {
 
 pub(super) fn unmix(control: &Control<'_>) -> Result<Findings> {
     let Scenario { shape, count, .. } = Scenario::new(Scene::Mixture);
-    let axis = "median error of the mixing columns (degrees)";
+    let axis = "median error (degrees)";
     let sweep = Sweep {
         title: "Instantaneous separation",
         method: "Two white Laplace sources and two Gaussian resonances, in 10,000 samples of 6 sensors.",

@@ -131,7 +131,14 @@ impl<T: Field> State<T> {
         let (last, others) = self.factors.split_last().expect("a slice has a mode");
         let (slow, gram) = (product(others, rank), gram_product(&grams, &[]));
         let inverse = gram.semidefinite_inverse();
-        let observed = values.iter().filter(|value| !value.re().is_nan()).count();
+        let limit = (CLIP * self.ceiling.max(self.level)).powi(2);
+        // Most slices have no gap and no large entry, and so need no first weights.
+        let plain = simd::vectorized(
+            #[inline(always)]
+            || values.iter().fold(true, |plain, value| plain & (value.abs2() <= limit)),
+        );
+        let observed =
+            if plain { values.len() } else { values.iter().filter(|value| value.finite()).count() };
         let mut solved = Solved {
             row: vec![T::ZERO; rank],
             sample: Vec::new(),
@@ -142,15 +149,16 @@ impl<T: Field> State<T> {
             pulls: Matrix::from_vec(slow.rows(), last.rows(), values.to_vec()),
             folded: Matrix::zeros(slow.rows(), rank),
             slow,
-            mean_weight: 0.0,
+            mean_weight: 1.0,
             signal_weight: 0.0,
             gram,
         };
 
-        let limit = (CLIP * self.ceiling.max(self.level)).powi(2);
         if solved.observed >= QUICK_SHARE {
-            (solved.mean_weight, _) =
-                weigh(solved.pulls.values_mut(), values, |s| (limit / s).min(1.0));
+            if !plain {
+                (solved.mean_weight, _) =
+                    weigh(solved.pulls.values_mut(), values, |s| (limit / s).min(1.0));
+            }
             solved.fold(last);
             solved.advance(&inverse, 1.0);
             for _ in 0..QUICK_STEPS {
@@ -171,8 +179,8 @@ impl<T: Field> State<T> {
 
     fn weigh_residuals(&self, solved: &mut Solved<T>, values: &[T]) {
         let last = &self.factors[self.factors.len() - 1];
-        let mut scaled = last.clone();
-        scaled.scale_columns(&solved.row.iter().map(|&loading| -loading).collect::<Vec<_>>());
+        let scaled =
+            Matrix::from_fn(last.rows(), last.columns(), |i, f| -last[(i, f)] * solved.row[f]);
         solved.pulls.values_mut().copy_from_slice(values);
         T::multiply(
             &mut solved.pulls,
@@ -204,16 +212,22 @@ impl<T: Field> State<T> {
         active: &[bool],
         precision: f64,
     ) -> f64 {
-        let fading = |f: usize| if active[f] { self.forget.sqrt() } else { 1.0 };
-        let fading: Vec<f64> = (0..row.len()).map(fading).collect();
+        let root = self.forget.sqrt();
+        let fading = |f: usize| if active[f] { root } else { 1.0 };
         let mut largest = 0.0_f64;
         for (mode, sum) in self.grams.iter_mut().enumerate() {
-            let others = gram_product(grams, &[mode]);
+            let product;
+            let others = if let [first, second] = grams {
+                [second, first][mode]
+            } else {
+                product = gram_product(grams, &[mode]);
+                &product
+            };
             for f in 0..row.len() {
                 for g in 0..row.len() {
                     let weight = if active[f] && active[g] { precision } else { 0.0 };
                     let new = (row[f] * row[g].conj() * others[(f, g)]).scale(weight);
-                    sum[(f, g)] = sum[(f, g)].scale(fading[f] * fading[g]) + new;
+                    sum[(f, g)] = sum[(f, g)].scale(fading(f) * fading(g)) + new;
                     if f == g {
                         largest = largest.max(new.re() / sum[(f, f)].re());
                     }

@@ -1,6 +1,6 @@
 //! `polyad cdma`, `harmonics`, `directions`, `radar` and `unmix`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use polyad::ndarray::Array2;
 use polyad::{Block, Field, c64, require};
@@ -43,7 +43,7 @@ pub(crate) struct Cdma {
     files: Files,
 }
 
-fn matrix(path: &PathBuf) -> Outcome<Array2<c64>> {
+fn matrix(path: &Path) -> Outcome<Array2<c64>> {
     let values = polyad_io::read(path, &ReadOptions::default())?.values;
     let shape = values.shape();
     require!(
@@ -62,8 +62,8 @@ impl Cdma {
         let data = self.files.open(Recording::AsStored, &[&self.codes, &self.pilots], &None)?;
         let Self { users, constellation, differential, seed, .. } = self;
         let (codes, pilots) = (
-            self.codes.as_ref().map(matrix).transpose()?,
-            self.pilots.as_ref().map(matrix).transpose()?,
+            self.codes.as_deref().map(matrix).transpose()?,
+            self.pilots.as_deref().map(matrix).transpose()?,
         );
         let found = Receiver { users, constellation, codes, pilots, differential, seed }
             .receive(data.block())?;
