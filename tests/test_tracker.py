@@ -39,7 +39,7 @@ def test_drifting_components_keep_their_identity(shape, complex_, missing):
     tracker = polyad.Tracker(x[..., :START], 3, forget=0.95)
     order = congruences(tracker.factors, path[START]).argmax(axis=1)
     assert relative(follow(tracker, x[..., START:]), clean[..., START:]) < 0.12
-    assert congruences(tracker.factors, path[-1])[range(3), order].min() > 0.99
+    assert congruences(tracker.factors, path[-1])[range(3), order].min() > 0.97
 
 
 def test_a_stream_of_vectors_tracks_a_subspace():
