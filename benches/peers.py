@@ -20,15 +20,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polyad
 import pyttb
 import scipy.io
 import scipy.stats
 import tensorly
 from numpy.typing import NDArray
-from tensorly.decomposition import constrained_parafac, non_negative_parafac_hals, parafac
-
-import polyad
 from polyad.noise import Cauchy, Gaussian, Stable
+from tensorly.decomposition import constrained_parafac, non_negative_parafac_hals, parafac
 
 Array = NDArray[Any]
 Work = Callable[[], Any]
@@ -225,7 +224,9 @@ def main() -> None:
         for name, run in (*fits(), *tools(Path(folder))):
             if len(sys.argv) == 1 or any(word in name for word in sys.argv[1:]):
                 seconds, peer, theirs, arrived = run()
-                cells = [("" if arrived else "> ") + short(v) for v in (1e3 * theirs, theirs / seconds)]
+                cells = [
+                    ("" if arrived else "> ") + short(v) for v in (1e3 * theirs, theirs / seconds)
+                ]
                 print("|", " | ".join([name, short(1e3 * seconds), peer, *cells]), "|", flush=True)
                 if arrived and peer.startswith(("TensorLy", "pyttb")):
                     ratios.append(theirs / seconds)

@@ -7,12 +7,11 @@ import shutil
 import subprocess
 
 import numpy as np
+import polyad
 import pytest
 import xarray
 from problems import command, compose, draw_factors, error, low_rank, noise
 from test_constraints import SHAPE, spectra
-
-import polyad
 
 CLEAN = compose(spectra())
 NOISY = CLEAN + 0.003 * noise(SHAPE)
@@ -30,7 +29,9 @@ def test_the_rank_is_found(rank, law):
 
 
 def test_core_consistency_is_that_of_the_least_squares_core():
-    x = low_rank((20, 21, 22), 2) + 0.5 * compose([f**2 for f in draw_factors(np.random.default_rng(7), (20, 21, 22), 6)])
+    x = low_rank((20, 21, 22), 2) + 0.5 * compose(
+        [f**2 for f in draw_factors(np.random.default_rng(7), (20, 21, 22), 6)]
+    )
     weights, (first, *others) = polyad.fit(x, 2, loss="l2")
     core = np.einsum("ijk,ai,bj,ck->abc", x, *map(np.linalg.pinv, [first * weights, *others]))
     core[[0, 1], [0, 1], [0, 1]] -= 1
@@ -44,7 +45,11 @@ def test_core_consistency_is_that_of_the_least_squares_core():
 def test_a_corrupt_sample_bends_nothing_and_is_named(samples, kind):
     x = NOISY[:samples].copy()
     other = compose([f[::-1] ** 3 for f in spectra(5)])[0]
-    x[2] = {"noise": 30 * noise(SHAPE[1:]), "offset": 1e4 + x[2], "another sample": 9 * np.roll(other, 17, 0)}[kind]
+    x[2] = {
+        "noise": 30 * noise(SHAPE[1:]),
+        "offset": 1e4 + x[2],
+        "another sample": 9 * np.roll(other, 17, 0),
+    }[kind]
     fit, without = polyad.fit(x, 3), polyad.fit(np.delete(x, 2, axis=0), 3)
     assert polyad.match(fit.factors[1:], without.factors[1:]).congruence.min() > 0.9999
     assert fit.outlying_slabs(0) == [2]
@@ -55,7 +60,9 @@ def test_clean_data_raises_no_alarm_and_leverage_is_the_hat_matrix():
     found = fit.diagnose(NOISY)
     assert not found.warnings and found.outlying_slabs == [[], [], []]
     assert found.explained == pytest.approx(1 - error(fit, NOISY) ** 2)
-    assert found.leverage[1] == pytest.approx(np.diag(fit.factors[1] @ np.linalg.pinv(fit.factors[1])))
+    assert found.leverage[1] == pytest.approx(
+        np.diag(fit.factors[1] @ np.linalg.pinv(fit.factors[1]))
+    )
 
 
 def test_faulty_scans_padding_narrow_components_and_scatter_are_named():
@@ -88,12 +95,17 @@ def test_new_samples_get_their_true_scores(mode, complex_):
 def test_projection_keeps_nonnegativity_and_is_least_squares_under_l2():
     fit = polyad.fit(NOISY, 3, loss="l2")
     design = polyad.khatri_rao(fit.factors[1:])
-    assert fit.project(-NOISY) == pytest.approx(np.linalg.lstsq(design, -NOISY.reshape(12, -1).T)[0].T)
+    assert fit.project(-NOISY) == pytest.approx(
+        np.linalg.lstsq(design, -NOISY.reshape(12, -1).T)[0].T
+    )
     assert polyad.fit(NOISY, 3, nonneg=True).project(-NOISY) == pytest.approx(0, abs=1e-6)
 
 
 def labelled():
-    coordinates = {HOSTILE: [f"{HOSTILE}{n}" for n in range(12)], "emission": np.arange(40) * 2.5 + 300}
+    coordinates = {
+        HOSTILE: [f"{HOSTILE}{n}" for n in range(12)],
+        "emission": np.arange(40) * 2.5 + 300,
+    }
     return xarray.DataArray(NOISY, coordinates, (HOSTILE, "emission", "excitation"))
 
 
@@ -124,7 +136,12 @@ def test_a_browser_shows_the_report_with_labels_as_text(tmp_path):
 
 @pytest.mark.parametrize(
     "x",
-    [low_rank((3, 900, 2000), 2), low_rank((9, 8), 2), low_rank((3, 4, 5, 6), 2, 0, True), np.zeros((2, 1, 3))],
+    [
+        low_rank((3, 900, 2000), 2),
+        low_rank((9, 8), 2),
+        low_rank((3, 4, 5, 6), 2, 0, True),
+        np.zeros((2, 1, 3)),
+    ],
     ids=lambda x: str(x.shape),
 )
 def test_a_report_is_small_for_any_shape(x, tmp_path):
@@ -143,7 +160,9 @@ def test_the_rank_command_ends_with_a_model_and_a_report(tmp_path):
 
 def test_normalised_samples_keep_their_true_scores(tmp_path):
     x = NOISY * 10.0 ** np.linspace(-2, 2, 12)[:, None, None]
-    data = polyad.clean_fluorescence(polyad.Dataset(x, axes=[None, *map(np.arange, SHAPE[1:])]), normalize=True)
+    data = polyad.clean_fluorescence(
+        polyad.Dataset(x, axes=[None, *map(np.arange, SHAPE[1:])]), normalize=True
+    )
     fit = polyad.fit(data, 3)
     assert error(fit, x) < 0.03 and not fit.diagnose(data).faulty_scans
     assert fit.project(data) == pytest.approx(fit.factors[0] * fit.weights, rel=1e-2)
@@ -151,4 +170,6 @@ def test_normalised_samples_keep_their_true_scores(tmp_path):
     polyad.Dataset(x, labels=[[f"={n}" for n in range(12)], None, None]).save(tmp_path / "x.npz")
     rows = command("project", "model.npz", "x.npz", cwd=tmp_path).stdout.splitlines()
     assert rows[-1].startswith("'=11,")
-    assert np.array(rows[-1].split(",")[1:], float) == pytest.approx(fit.factors[0][-1] * fit.weights, rel=1e-2)
+    assert np.array(rows[-1].split(",")[1:], float) == pytest.approx(
+        fit.factors[0][-1] * fit.weights, rel=1e-2
+    )

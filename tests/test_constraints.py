@@ -1,10 +1,9 @@
 import numpy as np
+import polyad
 import pytest
 from problems import command, compose, draw_factors, error, noise
 from scipy.interpolate import BSpline
 from scipy.optimize import least_squares
-
-import polyad
 
 SHAPE = (12, 40, 25)
 
@@ -70,7 +69,9 @@ def test_orthogonal_and_vandermonde(loss, gaps, complex_):
 
 
 @CONDITIONS
-@pytest.mark.parametrize(("tie", "complex_"), [("symmetric", 0), ("symmetric", 1), ("hermitian", 1)])
+@pytest.mark.parametrize(
+    ("tie", "complex_"), [("symmetric", 0), ("symmetric", 1), ("hermitian", 1)]
+)
 def test_tied_modes_are_equal(loss, gaps, tie, complex_):
     shared, other = draw_factors(np.random.default_rng(2), (14, 20), 3, complex_)
     turn = np.conj if tie == "hermitian" else np.copy
@@ -93,7 +94,9 @@ def test_known_columns_keep_their_order_and_direction(loss, gaps, mode, count):
 
 def test_the_nonnegative_minimum_is_scipys():
     rng = np.random.default_rng(0)
-    x = compose([np.maximum(f, 0) for f in draw_factors(rng, (8, 7, 9), 2)]) + 0.2 * noise((8, 7, 9))
+    x = compose([np.maximum(f, 0) for f in draw_factors(rng, (8, 7, 9), 2)]) + 0.2 * noise(
+        (8, 7, 9)
+    )
     fit = polyad.fit(x, 2, loss="l2", nonneg=True, tol=1e-12)
 
     def model(flat):
@@ -111,8 +114,12 @@ def test_the_unimodal_fit_of_one_column_is_the_best_of_all_peaks():
     for seed in range(10):
         y = noise(15, seed=seed) + 0.5
         halves = [(y[:cut], y[cut:][::-1]) for cut in range(16)]
-        rising = [[np.maximum(isotonic_regression(h).x, 0) if len(h) else h for h in p] for p in halves]
-        best = min((np.r_[left, right[::-1]] for left, right in rising), key=lambda f: np.sum((f - y) ** 2))
+        rising = [
+            [np.maximum(isotonic_regression(h).x, 0) if len(h) else h for h in p] for p in halves
+        ]
+        best = min(
+            (np.r_[left, right[::-1]] for left, right in rising), key=lambda f: np.sum((f - y) ** 2)
+        )
         fit = polyad.fit(np.c_[y, y], 1, loss="l2", nonneg=True, constraints={0: "unimodal"})
         assert fit.to_tensor()[:, 0] == pytest.approx(best, abs=1e-9)
 

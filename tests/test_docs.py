@@ -9,10 +9,9 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import polyad
 import pytest
 from problems import command
-
-import polyad
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

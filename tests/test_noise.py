@@ -1,12 +1,11 @@
 import pickle
 
 import numpy as np
+import polyad
 import pytest
+from polyad.noise import Cauchy, Gaussian, Laplace, Stable, StudentT
 from problems import error, low_rank
 from scipy import integrate, special, stats
-
-import polyad
-from polyad.noise import Cauchy, Gaussian, Laplace, Stable, StudentT
 
 PAIRS = [
     (Gaussian(2, 1), stats.norm(1, 2)),
@@ -23,7 +22,10 @@ SKEWED = [(a, b) for a in (0.6, 0.99, 1, 1.001, 1.5, 1.999) for b in (-1, 0, 0.3
 
 @pytest.mark.parametrize(("law", "peer"), PAIRS, ids=lambda value: repr(value)[:40])
 def test_closed_forms(law, peer):
-    for x in (np.array([-1e9, -30, -2, 0.2, 1, 1.1, 7, 30, 1e9]), np.sinh(np.linspace(-9, 9, 3000))):
+    for x in (
+        np.array([-1e9, -30, -2, 0.2, 1, 1.1, 7, 30, 1e9]),
+        np.sinh(np.linspace(-9, 9, 3000)),
+    ):
         assert law.pdf(x) == pytest.approx(peer.pdf(x), rel=1e-6, abs=1e-200)
         assert law.cdf(x) == pytest.approx(peer.cdf(x), rel=1e-6, abs=1e-200)
     assert law.cdf([-np.inf, np.inf]).tolist() == [0, 1]
@@ -71,7 +73,16 @@ def test_students_characteristic_function_is_a_bessel_function():
 
 
 @pytest.mark.parametrize(
-    "law", [Gaussian(3, 5), Laplace(3, 5), Cauchy(3, 5), StudentT(4, 3, 5), Stable(1.4, 0.5, 3, 5), Stable(0.6, -0.8, 3, 5)], ids=repr
+    "law",
+    [
+        Gaussian(3, 5),
+        Laplace(3, 5),
+        Cauchy(3, 5),
+        StudentT(4, 3, 5),
+        Stable(1.4, 0.5, 3, 5),
+        Stable(0.6, -0.8, 3, 5),
+    ],
+    ids=repr,
 )
 def test_estimates_and_information(law):
     found = type(law).fit(law.sample(60_000))
@@ -82,7 +93,9 @@ def test_estimates_and_information(law):
     assert law.fisher_information() == pytest.approx(expected, rel=2e-3)
 
 
-@pytest.mark.parametrize("law", [Laplace(2), Cauchy(2), StudentT(3, 2), Stable(1.3, 0, 2)], ids=repr)
+@pytest.mark.parametrize(
+    "law", [Laplace(2), Cauchy(2), StudentT(3, 2), Stable(1.3, 0, 2)], ids=repr
+)
 def test_isotropic_noise_has_the_law_in_every_direction(law):
     turned = (law.sample(20_000, isotropic=True) * np.exp(0.8j)).real
     assert stats.kstest(turned, law.cdf).pvalue > 1e-3

@@ -8,12 +8,11 @@ import time
 
 import dask.array as da
 import numpy as np
+import polyad
 import pytest
 import xarray
 from distributed import Client, LocalCluster, wait
 from problems import command, error, low_rank, noise
-
-import polyad
 
 SHAPE = (30, 26, 22)
 NOISY = low_rank(SHAPE, 3) + 0.2 * noise(SHAPE, "cauchy")
@@ -63,14 +62,19 @@ def test_losing_a_worker_mid_fit_changes_nothing(client):
         if progress.iteration == 2 and before == set(client.nthreads()):
             client.restart_workers([max(before, key=lambda w: len(client.has_what()[w]))])
 
-    assert np.array_equal(polyad.fit(lazy, 3, progress=end_a_worker).to_tensor(), expected.to_tensor())
+    assert np.array_equal(
+        polyad.fit(lazy, 3, progress=end_a_worker).to_tensor(), expected.to_tensor()
+    )
     assert before != set(client.nthreads())
 
 
 def test_a_memory_map_gives_the_fit_of_the_array(tmp_path):
     counts = np.clip(100 * NOISY, -30000, 30000).astype("i2")
     np.save(tmp_path / "x.npy", counts)
-    mapped, expected = polyad.fit(np.load(tmp_path / "x.npy", mmap_mode="r"), 3), polyad.fit(counts, 3)
+    mapped, expected = (
+        polyad.fit(np.load(tmp_path / "x.npy", mmap_mode="r"), 3),
+        polyad.fit(counts, 3),
+    )
     printed = json.loads(command("fit", tmp_path / "x.npy", "-r", 3, "--json").stdout)
     assert mapped.weights.tolist() == printed["weights"] == expected.weights.tolist()
     assert printed["passes"] == expected.passes < 30
@@ -84,7 +88,9 @@ def test_a_job_too_large_for_memory_is_refused_with_its_size():
 
 
 def test_a_batch_gives_what_fit_gives_and_survives_bad_items():
-    stack = np.stack([low_rank((6, 7, 8), 2, n) + 0.1 * noise((6, 7, 8), "cauchy", n) for n in range(600)])
+    stack = np.stack(
+        [low_rank((6, 7, 8), 2, n) + 0.1 * noise((6, 7, 8), "cauchy", n) for n in range(600)]
+    )
     stack[3, 0, 0, 0] = np.inf
     fits = polyad.fit_many(stack, 2, seed=4)
     assert "infinite" in str(fits[3]) and isinstance(fits[3], ValueError)
@@ -100,7 +106,9 @@ def test_a_batch_gives_what_fit_gives_and_survives_bad_items():
 def test_ctrl_c_saves_a_model_that_the_command_goes_on_from(tmp_path):
     np.save(tmp_path / "x.npy", NOISY)
     words = [sys.executable, "-m", "polyad", *"fit x.npy -r 3 --starts 100000 -o model.npz".split()]
-    with subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as fit:
+    with subprocess.Popen(
+        words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as fit:
 
         def is_fitting():
             status = dict(line.split(":", 1) for line in open(f"/proc/{fit.pid}/status"))

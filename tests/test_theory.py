@@ -5,13 +5,12 @@ import json
 from itertools import combinations
 
 import numpy as np
+import polyad
 import pytest
+from polyad.noise import Cauchy, Gaussian
 from problems import command, compose, draw_factors, error, noise
 from scipy.linalg import null_space
 from scipy.optimize import linprog
-
-import polyad
-from polyad.noise import Cauchy, Gaussian
 
 
 def absolute_cost(x, model):
@@ -99,7 +98,9 @@ def explicit_variances(factors):
     columns, pins = [], []
     for mode, factor in enumerate(factors):
         for place in np.eye(factor.size):
-            columns.append(compose([*factors[:mode], place.reshape(factor.shape), *factors[mode + 1 :]]))
+            columns.append(
+                compose([*factors[:mode], place.reshape(factor.shape), *factors[mode + 1 :]])
+            )
         for pick in np.eye(factor.shape[1])[: factor.shape[1] * bool(mode)]:
             pins.append([f.conj() * pick * (n == mode) for n, f in enumerate(factors)])
     free = null_space([np.vstack(pin).ravel() for pin in pins])
@@ -137,7 +138,9 @@ def test_intervals_cover_95_percent(law, missing):
         rng = np.random.default_rng(seed)
         clean = compose(draw_factors(rng, shape, 3))
         truth = polyad.fit(clean, 3)
-        x = np.where(rng.random(shape) < missing, np.nan, clean + 0.2 * noise(shape, law, 99 + seed))
+        x = np.where(
+            rng.random(shape) < missing, np.nan, clean + 0.2 * noise(shape, law, 99 + seed)
+        )
         fit = polyad.fit(x, 3)
         order, errors = polyad.match(fit, truth).order, fit.standard_errors()
         hits = [np.abs(fit.weights[order] - truth.weights) < 1.96 * errors.weights[order]]
@@ -223,8 +226,22 @@ def test_presets_write_a_table_and_a_page(preset, tmp_path):
 def test_simulate_bound_and_study_share_a_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     law = ["--noise", "isotropic-cauchy", "--scale", 0.1]
-    command("simulate", "--shape", "8x9x10", "-r", 2, "--complex", *law, "-o", "x.npy", "--truth", "t.npz")
-    assert polyad.match(polyad.fit(np.load("x.npy"), 2), polyad.load("t.npz")).congruence.min() > 0.99
+    command(
+        "simulate",
+        "--shape",
+        "8x9x10",
+        "-r",
+        2,
+        "--complex",
+        *law,
+        "-o",
+        "x.npy",
+        "--truth",
+        "t.npz",
+    )
+    assert (
+        polyad.match(polyad.fit(np.load("x.npy"), 2), polyad.load("t.npz")).congruence.min() > 0.99
+    )
     bound = json.loads(command("bound", "t.npz", *law, "--json").stdout)
     assert bound["tensor_mse"] == pytest.approx(100 * 0.01 / 0.6)
     (tmp_path / "s.toml").write_text('noises = ["isotropic-cauchy"]\nlevels = [0.1]\ntrials = 3')

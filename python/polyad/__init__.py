@@ -1,16 +1,95 @@
 """PARAFAC (CP) tensor decomposition and blind source separation under non-Gaussian noise."""
 
 from polyad import noise
-from polyad._study import Findings, Simulation, simulate, study
-from polyad._theory import Bound, KRank, Matching, Uniqueness, crb, generic_uniqueness, k_rank, khatri_rao, khatri_rao_k_rank, match, unfold, uniqueness
+from polyad._batch import fit_many
 from polyad._core import VERSION as __version__
 from polyad._core import Progress
-from polyad._data import *  # noqa: F403
-from polyad._rank import RankSelection, select_rank
-from polyad._batch import fit_many
+from polyad._data import clean_fluorescence, read, save_openfluor
+from polyad._dataset import Dataset
 from polyad._fitting import fit
+from polyad._rank import RankSelection, select_rank
 from polyad._result import Diagnostics, Fit, Noise, Outliers, load
-from polyad._signals import *  # noqa: F403
-from polyad._speech import *  # noqa: F403
+from polyad._signals import (
+    Directions,
+    FmcwTargets,
+    Harmonics,
+    MimoTargets,
+    Reception,
+    Unmixed,
+    cdma,
+    directions,
+    fmcw_radar,
+    harmonics,
+    mimo_radar,
+    scene,
+    unmix,
+)
+from polyad._speech import SpeechStream, repair_clicks, separate
+from polyad._study import Findings, Simulation, simulate, study
+from polyad._theory import (
+    Bound,
+    KRank,
+    Matching,
+    Uniqueness,
+    crb,
+    generic_uniqueness,
+    k_rank,
+    khatri_rao,
+    khatri_rao_k_rank,
+    match,
+    unfold,
+    uniqueness,
+)
+from polyad._tracker import Tracker
 
-__all__ = ["fit_many", "RankSelection", "select_rank", "Diagnostics", "noise", "Findings", "Simulation", "simulate", "study", "Bound", "KRank", "Matching", "Uniqueness", "crb", "generic_uniqueness", "k_rank", "khatri_rao", "khatri_rao_k_rank", "match", "unfold", "uniqueness", "Fit", "Noise", "Outliers", "Progress", "__version__", "fit", "load"]
+__all__ = [
+    "Bound",
+    "Dataset",
+    "Diagnostics",
+    "Directions",
+    "Findings",
+    "Fit",
+    "FmcwTargets",
+    "Harmonics",
+    "KRank",
+    "Matching",
+    "MimoTargets",
+    "Noise",
+    "Outliers",
+    "Progress",
+    "RankSelection",
+    "Reception",
+    "Simulation",
+    "SpeechStream",
+    "Tracker",
+    "Uniqueness",
+    "Unmixed",
+    "__version__",
+    "cdma",
+    "clean_fluorescence",
+    "crb",
+    "directions",
+    "fit",
+    "fit_many",
+    "fmcw_radar",
+    "generic_uniqueness",
+    "harmonics",
+    "k_rank",
+    "khatri_rao",
+    "khatri_rao_k_rank",
+    "load",
+    "match",
+    "mimo_radar",
+    "noise",
+    "read",
+    "repair_clicks",
+    "save_openfluor",
+    "scene",
+    "select_rank",
+    "separate",
+    "simulate",
+    "study",
+    "unfold",
+    "uniqueness",
+    "unmix",
+]

@@ -54,7 +54,7 @@ def in_one_field(arrays: Iterable[ArrayLike], name: str) -> list[Array]:
 
 
 def factor_list(model: Any, name: str) -> list[Array]:
-    """Factors of one type from a list of matrices or a (weights, factors) pair, weights included."""
+    """Factors of one type, weights included, from matrices or a (weights, factors) pair."""
     try:
         parts = list(model)
     except TypeError:

@@ -55,6 +55,10 @@ def fit_many(
         if raised is not None:
             vars(raised)["fits"] = results
             raise raised
-    if results and isinstance(results[0], ValueError) and not any(isinstance(r, Fit) for r in results):
+    if (
+        results
+        and isinstance(results[0], ValueError)
+        and not any(isinstance(r, Fit) for r in results)
+    ):
         raise results[0]
     return results

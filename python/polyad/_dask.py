@@ -16,7 +16,9 @@ from polyad._arrays import Array, numbers, observed
 _FAN_IN = 32
 
 
-def _answer(request: bytes, values: Any, weights: Any, origin: list[int], whole: list[int]) -> bytes:
+def _answer(
+    request: bytes, values: Any, weights: Any, origin: list[int], whole: list[int]
+) -> bytes:
     return _core.answer(request, observed(values, weights), origin, whole)
 
 
@@ -38,7 +40,9 @@ class Chunks:
         import dask.array
 
         if any(math.isnan(size) for size in x.shape):
-            raise ValueError("the array's chunk sizes are unknown; call compute_chunk_sizes() first")
+            raise ValueError(
+                "the array's chunk sizes are unknown; call compute_chunk_sizes() first"
+            )
         self.shape = list(x.shape)
         self.example = numbers(np.empty(0, x.dtype), "x")
         self.weighted = weights is not None
@@ -49,7 +53,9 @@ class Chunks:
                 ours in (1, theirs) for ours, theirs in zip(weights.shape, x.shape, strict=True)
             )
             if not suits:
-                raise ValueError(f"the weights have shape {weights.shape}, but the data has {x.shape}")
+                raise ValueError(
+                    f"the weights have shape {weights.shape}, but the data has {x.shape}"
+                )
             self._arrays.append(dask.array.broadcast_to(weights, x.shape).rechunk(x.chunks))
         starts = [np.cumsum((0, *sizes)).tolist() for sizes in x.chunks]
         self._origins = {

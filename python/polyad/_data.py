@@ -15,7 +15,6 @@ from polyad._dataset import Dataset, Path
 if TYPE_CHECKING:
     from polyad._result import Fit
 
-__all__ = ["Dataset", "clean_fluorescence", "read", "save_openfluor"]
 
 Range = tuple[float | None, float | None]
 Widths = float | tuple[float, float]

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from polyad import _core
 from polyad._dask import source
 from polyad._modes import labelled
-from polyad._settings import for_rust
 from polyad._result import Fit
+from polyad._settings import for_rust
 from polyad.noise import Law
 
 

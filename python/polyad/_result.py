@@ -204,7 +204,9 @@ class Fit(tuple[Array, list[Array]]):
 
     def diagnose(self, data: ArrayLike | None = None) -> Diagnostics:
         """What looks wrong. With the fit's `data`, single scans are checked too."""
-        found = _core.diagnose(self._fitted, None if data is None else observed(data, None), context_of(data))
+        found = _core.diagnose(
+            self._fitted, None if data is None else observed(data, None), context_of(data)
+        )
         return Diagnostics(
             found["explained"],
             [np.array(leverage) for leverage in found["leverage"]],
@@ -214,7 +216,9 @@ class Fit(tuple[Array, list[Array]]):
             [warning["message"] for warning in found["warnings"]],
         )
 
-    def project(self, new_x: ArrayLike, mode: int = 0, *, weights: ArrayLike | None = None) -> Array:
+    def project(
+        self, new_x: ArrayLike, mode: int = 0, *, weights: ArrayLike | None = None
+    ) -> Array:
         """The scores of new samples along `mode`, on the scale of `factors[mode] * weights`."""
         return _core.project(self._fitted, observed(new_x, weights), context_of(new_x), mode)
 
@@ -232,7 +236,14 @@ class Fit(tuple[Array, list[Array]]):
         worst fitted). With a `selection` from `select_rank` it shows the evidence for the rank.
         """
         evidence = None if selection is None else selection._found
-        _core.report(self._fitted, path, None if data is None else observed(data, None), context_of(data), slab, evidence)
+        _core.report(
+            self._fitted,
+            path,
+            None if data is None else observed(data, None),
+            context_of(data),
+            slab,
+            evidence,
+        )
 
     def standard_errors(self) -> StandardErrors:
         """Large-sample standard errors of the weights and of every loading."""

@@ -25,7 +25,9 @@ def _of_mode(given: Any) -> Iterator[str | Array]:
         for item in given:
             yield from _of_mode(item)
     elif given is not None:
-        raise ValueError(f"a constraint is a name, a dictionary or a list, not {type(given).__name__}")
+        raise ValueError(
+            f"a constraint is a name, a dictionary or a list, not {type(given).__name__}"
+        )
 
 
 def _constraints(given: Any) -> Iterator[tuple[Any, str | Array]]:
@@ -34,7 +36,11 @@ def _constraints(given: Any) -> Iterator[tuple[Any, str | Array]]:
     for modes, wanted in given.items() if isinstance(given, Mapping) else enumerate(given):
         group = modes if isinstance(modes, tuple) else (modes,)
         for constraint in _of_mode(wanted):
-            if isinstance(constraint, str) and constraint in ("symmetric", "hermitian") and group[1:]:
+            if (
+                isinstance(constraint, str)
+                and constraint in ("symmetric", "hermitian")
+                and group[1:]
+            ):
                 yield from ((mode, f"{constraint}:{group[0]}") for mode in group[1:])
             else:
                 yield from ((mode, constraint) for mode in group)

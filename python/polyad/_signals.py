@@ -11,24 +11,7 @@ from numpy.typing import ArrayLike
 
 from polyad import _core
 from polyad._arrays import Array
-from polyad._tracker import Tracker, with_gaps
-
-__all__ = [
-    "Directions",
-    "FmcwTargets",
-    "Harmonics",
-    "MimoTargets",
-    "Reception",
-    "Tracker",
-    "Unmixed",
-    "cdma",
-    "directions",
-    "fmcw_radar",
-    "harmonics",
-    "mimo_radar",
-    "scene",
-    "unmix",
-]
+from polyad._tracker import with_gaps
 
 
 @dataclass(frozen=True, eq=False)

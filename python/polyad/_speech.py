@@ -10,8 +10,6 @@ from numpy.typing import ArrayLike
 from polyad import _core
 from polyad._arrays import Array, numbers
 
-__all__ = ["SpeechStream", "repair_clicks", "separate"]
-
 
 def _audio(audio: ArrayLike) -> Array:
     """Floating samples × channels. A vector is one channel."""

@@ -56,13 +56,16 @@ fn described<'a>(modes: &'a [Mode], shape: &[usize]) -> Vec<Described<'a>> {
     modes.iter().enumerate().map(describe).collect()
 }
 
+/// The name of a real view of a loading, and the view.
+type Part<T> = (&'static str, fn(T) -> f64);
+
 fn loadings<T: Field>(fit: &Fit<T>, modes: &[Described<'_>]) -> Vec<Markup> {
-    let parts: &[(&str, fn(T) -> f64)] = if T::COMPLEX {
+    let parts: &[Part<T>] = if T::COMPLEX {
         &[("modulus", T::abs), ("real part", T::re)]
     } else {
         &[("loading", T::re)]
     };
-    let draw = |at: usize, (label, part): (&str, fn(T) -> f64)| {
+    let draw = |at: usize, (label, part): Part<T>| {
         let (mode, mut figure) = (&modes[at], Figure::new(&modes[at].name, &modes[at].name, label));
         let style = if mode.mode.labels.is_some() && (at == 0 || mode.mode.axis.is_none()) {
             Style::Points

@@ -18,9 +18,7 @@ const REACH: f64 = 25.0;
 
 /// The size below which `share` of the finite values lie.
 fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
-    let mut values: Vec<f64> = values.filter(|value| value.is_finite()).collect();
-    values.sort_unstable_by(f64::total_cmp);
-    values.get((share * values.len().saturating_sub(1) as f64) as usize).copied().unwrap_or(0.0)
+    polyad::robust::quantile(values.filter(|value| value.is_finite()), share)
 }
 
 /// The density of the residuals beside that of the fitted law, unless there is no noise.

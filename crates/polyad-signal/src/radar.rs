@@ -2,7 +2,7 @@
 //! arrival and Doppler; an FMCW radar's beat signal gives Doppler, angle and range.
 
 use polyad::ndarray::{Array1, Array2};
-use polyad::track::robust::{Weigher, quantile, spread};
+use polyad::robust::{Weigher, quantile, spread};
 use polyad::{Block, Field, Result, c64, require};
 
 use crate::directions::{SPACING, angles, check_array, check_spacing};

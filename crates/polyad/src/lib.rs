@@ -41,6 +41,7 @@ mod project;
 pub mod random;
 mod rank;
 mod result;
+pub mod robust;
 mod solve;
 pub mod source;
 mod start;

@@ -90,6 +90,9 @@ pub struct ReadOptions {
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
+    if crate::sigmf::is_recording(path) {
+        return crate::sigmf::read(path);
+    }
     if path.is_dir() {
         return folder::read(path, options);
     }
@@ -113,6 +116,9 @@ pub fn read_bytes(content: Vec<u8>, name: &Path, options: &ReadOptions) -> Resul
 /// assert_eq!(polyad_io::files_read("data.npy".as_ref()).len(), 1);
 /// ```
 pub fn files_read(path: &Path) -> Vec<PathBuf> {
+    if crate::sigmf::is_recording(path) {
+        return crate::sigmf::files(path);
+    }
     let inside = members(path).unwrap_or_default().0.into_iter().map(|member| member.path);
     std::iter::once(path.into()).chain(inside).collect()
 }

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use polyad::algebra::{Matrix, compose, khatri_rao, unfold};
-use polyad::track::robust::{Weigher, misfit, quantile, residuals};
+use polyad::robust::{Weigher, misfit, quantile, residuals};
 use polyad::{Field, Threads, c64};
 
 use super::constellation::{Constellation, nearest};

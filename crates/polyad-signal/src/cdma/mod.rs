@@ -9,7 +9,7 @@ mod search;
 
 use polyad::algebra::{Matrix, unfold};
 use polyad::ndarray::Array2;
-use polyad::track::robust::read;
+use polyad::robust::read;
 use polyad::{Block, Field, Result, c64, require, text};
 
 pub use constellation::Constellation;

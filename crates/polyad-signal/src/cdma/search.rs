@@ -2,7 +2,7 @@
 
 use polyad::algebra::{Linalg, Matrix, Op, compose, free_parameters, khatri_rao, unfold};
 use polyad::ndarray::ArrayView3;
-use polyad::track::robust::{ROUNDING, Weigher, spread};
+use polyad::robust::{ROUNDING, Weigher, spread};
 use polyad::{Init, Options, Result, c64};
 
 use super::link::{CODES, Factors, GAINS, Link, SYMBOLS};

@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 
 use polyad::algebra::{Matrix, Op, khatri_rao, mix, unravel};
 use polyad::ndarray::{Array1, Array2};
-use polyad::track::robust::{ROUNDING, Weigher, spread};
+use polyad::robust::{ROUNDING, Weigher, spread};
 use polyad::{Field, c64};
 
 use super::waves::{Recording, Waves, real_parts};

@@ -1,7 +1,7 @@
 //! The search for the best set of harmonics: add them in turn, try exchanges, then fit the noise.
 
 use polyad::algebra::Matrix;
-use polyad::track::robust::{Weigher, quantile, spread};
+use polyad::robust::{Weigher, quantile, spread};
 use polyad::{Result, c64, require, text};
 
 use super::refine::{Errors, Goal, errors, refine};
@@ -98,7 +98,7 @@ fn fit_amplitudes(recording: &Recording, waves: &mut Waves) {
     const REACH: f64 = 2.0;
     let design = polyad::algebra::khatri_rao(&recording.factors(&waves.poles, false));
     for t in 0..recording.values.rows() {
-        let (row, _) = polyad::track::robust::regress(&design, recording.values.row(t), REACH, 0.0);
+        let (row, _) = polyad::robust::regress(&design, recording.values.row(t), REACH, 0.0);
         waves.amplitudes.row_mut(t).copy_from_slice(&row);
     }
 }

@@ -4,7 +4,7 @@
 use std::f64::consts::{PI, TAU};
 
 use polyad::algebra::{Matrix, compose, gram_product, grams, unfold};
-use polyad::track::robust::{Weigher, read, residuals};
+use polyad::robust::{Weigher, read, residuals};
 use polyad::{Block, Field, Result, c64};
 
 /// Samples on a grid.

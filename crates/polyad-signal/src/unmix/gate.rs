@@ -3,7 +3,7 @@
 
 use polyad::Field;
 use polyad::algebra::{Matrix, Op};
-use polyad::track::robust::{quantile, spread};
+use polyad::robust::{quantile, spread};
 
 /// Rounds of fitting the signal subspace to the half of the samples nearest to it.
 const SUBSPACE_ROUNDS: usize = 12;

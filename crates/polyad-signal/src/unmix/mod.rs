@@ -10,7 +10,7 @@ mod statistics;
 
 use polyad::algebra::{Matrix, Op};
 use polyad::ndarray::{Array1, Array2};
-use polyad::track::robust::{quantile, read};
+use polyad::robust::{quantile, read};
 use polyad::{Block, Field, Model, Result, named, require};
 
 use crate::joint::MAX_SENSORS;

@@ -5,6 +5,9 @@ use polyad::noise::{Family, Law};
 
 use crate::{Control, Figure, Findings, Style, Table};
 
+/// A law's name in the legend, its family, its scale and its location.
+type Named = (String, Family, f64, f64);
+
 pub(super) fn run(_: &Control<'_>) -> Result<Findings> {
     let stable = |alpha, beta| Family::Stable { alpha, beta };
     let by_alpha = [2.0, 1.5, 1.0, 0.5]
@@ -16,7 +19,7 @@ pub(super) fn run(_: &Control<'_>) -> Result<Findings> {
             .map(|&(scale, loc)| (format!("{name} = {scale}, location {loc}"), family, scale, loc))
             .collect()
     };
-    let groups: [(&str, f64, Vec<(String, Family, f64, f64)>); 7] = [
+    let groups: [(&str, f64, Vec<Named>); 7] = [
         ("Gaussian", 5.0, placed(Family::Gaussian, "σ", &[(1.0, 0.0)])),
         ("Stable: the exponent", 5.0, by_alpha.clone()),
         ("Stable: the tails", 30.0, by_alpha),

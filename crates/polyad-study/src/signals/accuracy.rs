@@ -6,7 +6,7 @@ use polyad::algebra::{Matrix, khatri_rao, unfold};
 use polyad::ndarray::{Array1, Array2, ArrayView1};
 use polyad::noise::{Law, median};
 use polyad::random::Generator;
-use polyad::track::robust::regress;
+use polyad::robust::regress;
 use polyad::{Result, assign, c64};
 use polyad_signal::cdma::Receiver;
 use polyad_signal::directions::SPACING;

@@ -6,7 +6,7 @@ use polyad::algebra::{Matrix, Op, compose};
 use polyad::ndarray::{Array1, Array2, ArrayD, Axis};
 use polyad::noise::Law;
 use polyad::random::{self, Generator};
-use polyad::track::robust::MAX_ENTRIES;
+use polyad::robust::MAX_ENTRIES;
 use polyad::{Field, Result, c64, named, require};
 use polyad_signal::cdma::Constellation;
 use polyad_signal::directions::SPACING;

@@ -14,7 +14,7 @@ const BULK: f64 = 4.0;
 
 /// A fitted law.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Candidate {
+pub(crate) struct Candidate {
     pub log_likelihood: f64,
     pub scale: f64,
     /// The degrees of freedom of a Student-t law.
@@ -62,7 +62,7 @@ pub(super) fn contaminated(squares: &Magnitudes, free: f64) -> Candidate {
 ///
 /// For a width `c = √ν scale` the best `ν` needs only the mean of `ln(1 + s/c²)`, so one search
 /// over `c` fits both.
-pub(super) fn student(
+pub(crate) fn student(
     squares: &Magnitudes,
     free: f64,
     dimension: f64,

@@ -3,7 +3,7 @@
 mod choose;
 mod estimate;
 pub(crate) mod law;
-mod likelihood;
+pub(crate) mod likelihood;
 mod magnitudes;
 mod residuals;
 mod stable;

@@ -6,15 +6,14 @@
 
 mod any;
 mod recover;
-pub mod robust;
 mod state;
 mod step;
 
 use ndarray::{Array1, Array2, ArrayD};
 use polyad_kernel::{Block, Field, Matrix};
 
+use crate::robust::read;
 pub use any::AnyTracker;
-use robust::read;
 use state::State;
 use step::{Solved, bound};
 

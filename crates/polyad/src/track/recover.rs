@@ -2,11 +2,11 @@
 
 use polyad_kernel::{Field, Matrix};
 
-use super::robust::{ROUNDING, Weigher, misfit, quantile, regress, residuals, spread};
 use super::state::{State, window};
 use super::step::{bound, sample_observed};
 use super::{FULL_STRENGTH, IDLE_STRENGTH, Tracker};
 use crate::algebra::{compose, free_parameters, grams, khatri_rao};
+use crate::robust::{ROUNDING, Weigher, misfit, quantile, regress, residuals, spread};
 use crate::{Options, Result};
 
 /// While a component is idle, a fresh fit looks for its successor once in this many windows.

@@ -3,8 +3,8 @@
 use polyad_kernel::{Field, MAX_MODES, Matrix};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::robust::{ROUNDING, Weigher, spread};
 use super::{FULL_STRENGTH, MAX_NUMBERS, POOL, Tracker};
+use crate::robust::{ROUNDING, Weigher, spread};
 use crate::{MAX_RANK, Result, require, text};
 
 /// A slice whose median residual is this many times the usual one does not suit the model.

@@ -5,9 +5,9 @@
 
 use polyad_kernel::{Field, Matrix, Op, simd};
 
-use super::robust::{ROUNDING, regress, spread};
 use super::state::State;
 use crate::algebra::{gram_product, grams, khatri_rao};
+use crate::robust::{ROUNDING, regress, spread};
 
 /// The entries from which a slice's median residual is estimated, to about 15%.
 const SAMPLE: usize = 48;

@@ -51,7 +51,7 @@ fn matrix(path: &Path) -> Outcome<Array2<c64>> {
         "{} has shape {shape:?}; it needs a column for each user",
         path.display()
     );
-    let (numbers, unit) = polyad::track::robust::read::<c64>(&values.block(), None)?;
+    let (numbers, unit) = polyad::robust::read::<c64>(&values.block(), None)?;
     Ok(Array2::from_shape_fn((shape[0], shape[1]), |(row, user)| {
         numbers[row * shape[1] + user] * unit
     }))

@@ -67,7 +67,7 @@ impl Files {
         other_output: &Option<PathBuf>,
     ) -> Outcome<Data> {
         let recorded = sigmf::is_recording(&self.input.data);
-        let read = if recorded { sigmf::files(&self.input.data) } else { self.input.paths() };
+        let read = self.input.paths();
         let inputs: Vec<&Path> = read
             .iter()
             .chain(other_inputs.iter().copied().flatten())
@@ -77,8 +77,7 @@ impl Files {
         if let Some(path) = &self.output {
             check_name(path)?;
         }
-        let values =
-            if recorded { sigmf::read(&self.input.data)? } else { self.input.read()? }.values;
+        let values = self.input.read()?.values;
         let mut packing = values.packing().clone();
         if recorded && recording == Recording::TimeLast {
             packing.shape.reverse();

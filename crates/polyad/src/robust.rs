@@ -1,12 +1,9 @@
 //! Reweighted least squares on plain slices, for the tracker and for models whose structure a
 //! general fit cannot express. NaN marks a missing entry throughout, and has weight 0.
 
-use std::f64::consts::PI;
-
 use polyad_kernel::{Block, Field, Grouping, Matrix, Op, Penalty, unravel};
 
-use crate::noise::Magnitudes;
-use crate::optimize::maximize;
+use crate::noise::{Magnitudes, likelihood};
 use crate::{Error, Result, require, text};
 
 /// The most entries that [`read`] copies: 1 GiB of complex numbers.
@@ -15,16 +12,12 @@ pub const MAX_ENTRIES: usize = 1 << 26;
 pub const ROUNDING: f64 = 1e-11;
 /// In working units, entries are cut here, so that their fourth powers stay finite.
 const LARGEST: f64 = 1e60;
-/// Student-t laws range from tails heavier than Cauchy's to almost Gaussian ones.
-const DEGREES_OF_FREEDOM: (f64, f64) = (0.5, 60.0);
-/// Squares beyond this multiple of the median say no more about the bulk of the noise.
-const FARTHEST: f64 = 1e6;
 
 /// A copy in C order, over a `unit` that by default is its typical size, and that unit.
 ///
 /// ```
 /// let x = polyad::ndarray::array![4e200, -4e200];
-/// let (values, unit) = polyad::track::robust::read::<f64>(&(&x).into(), None)?;
+/// let (values, unit) = polyad::robust::read::<f64>(&(&x).into(), None)?;
 /// assert!(values[0] < 2.0 && values[0] * unit == 4e200);
 /// # Ok::<(), polyad::Error>(())
 /// ```
@@ -77,7 +70,7 @@ pub fn read<T: Field>(block: &Block<'_>, unit: Option<f64>) -> Result<(Vec<T>, f
 /// The value below which `share` of the numbers lie. NaN is skipped, and nothing gives 0.
 ///
 /// ```
-/// assert_eq!(polyad::track::robust::quantile([3.0, f64::NAN, 1.0, 2.0], 0.5), 2.0);
+/// assert_eq!(polyad::robust::quantile([3.0, f64::NAN, 1.0, 2.0], 0.5), 2.0);
 /// ```
 pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
@@ -89,7 +82,7 @@ pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
 /// The modulus below which `share` of the values lie.
 ///
 /// ```
-/// assert_eq!(polyad::track::robust::spread(&[-3.0, 1.0, -2.0], 0.5), 2.0);
+/// assert_eq!(polyad::robust::spread(&[-3.0, 1.0, -2.0], 0.5), 2.0);
 /// ```
 pub fn spread<T: Field>(values: &[T], share: f64) -> f64 {
     // Numbers that are not negative are ordered as their bits are, which compare faster.
@@ -106,7 +99,7 @@ fn place(count: usize, share: f64) -> Option<usize> {
 /// `values` less `model`, in the place of `model`.
 ///
 /// ```
-/// assert_eq!(polyad::track::robust::residuals(&[3.0, 1.0], vec![1.0, 1.0]), [2.0, 0.0]);
+/// assert_eq!(polyad::robust::residuals(&[3.0, 1.0], vec![1.0, 1.0]), [2.0, 0.0]);
 /// ```
 pub fn residuals<T: Field>(values: &[T], mut model: Vec<T>) -> Vec<T> {
     model.iter_mut().zip(values).for_each(|(fitted, &value)| *fitted = value - *fitted);
@@ -116,7 +109,7 @@ pub fn residuals<T: Field>(values: &[T], mut model: Vec<T>) -> Vec<T> {
 /// A penalty and what it squares: turns residuals into costs and weights.
 ///
 /// ```
-/// use polyad::{algebra::Matrix, track::robust::Weigher};
+/// use polyad::{algebra::Matrix, robust::Weigher};
 ///
 /// let (values, mut mean) = ([1.0, 1.2, 0.8, 1e9, f64::NAN], [0.0]);
 /// for _ in 0..10 {
@@ -254,7 +247,7 @@ impl Weigher {
 /// `values − design · coefficients`.
 ///
 /// ```
-/// use polyad::{algebra::Matrix, track::robust::misfit};
+/// use polyad::{algebra::Matrix, robust::misfit};
 ///
 /// assert_eq!(misfit(&Matrix::filled(2, 1, 2.0), &[5.0, 7.0], &[3.0]), [-1.0, 1.0]);
 /// ```
@@ -268,7 +261,7 @@ pub fn misfit<T: Field>(design: &Matrix<T>, values: &[T], coefficients: &[T]) ->
 /// coefficients and the residuals.
 ///
 /// ```
-/// use polyad::{algebra::Matrix, track::robust::regress};
+/// use polyad::{algebra::Matrix, robust::regress};
 ///
 /// let (mean, _) = regress(&Matrix::filled(5, 1, 1.0), &[2.0, 2.0, 1e30, 2.0, 2.0], 2.0, 0.0);
 /// assert!((mean[0] - 2.0_f64).abs() < 1e-9);
@@ -303,22 +296,12 @@ pub fn regress<T: Field>(
     (coefficients, residuals)
 }
 
-/// The log-likelihood and the width of the best Student-t law in `dimension` 1 or 2.
+/// The log-likelihood and the width of the best Student-t law for these squares.
 fn student(squares: impl Iterator<Item = f64> + Clone, dimension: f64, free: f64) -> (f64, f64) {
-    let squares = Magnitudes::new(squares.filter(|&s| s > 0.0));
-    let typical = squares.quantile(1.0 - 0.5 * free).max(ROUNDING * ROUNDING);
-    let count = squares.count * free;
-    let likelihood = |log_width: f64| {
-        let inverse_square = (-2.0 * log_width).exp();
-        let logs = squares.sum(|s| (s.min(FARTHEST * typical) * inverse_square).ln_1p());
-        let at = |log_degrees: f64| {
-            let half = 0.5 * (log_degrees.exp() + dimension);
-            count * (libm::lgamma(half) - libm::lgamma(half - 0.5 * dimension)) - half * logs
-        };
-        let best = maximize(at, DEGREES_OF_FREEDOM.0.ln(), DEGREES_OF_FREEDOM.1.ln(), 0.02);
-        at(best) - count * dimension * (0.5 * PI.ln() + log_width)
-    };
-    let centre = 0.5 * typical.ln();
-    let log_width = maximize(likelihood, centre - 1.5, centre + 2.6, 0.02);
-    (likelihood(log_width), log_width.exp())
+    let squares = Magnitudes::new(squares.filter(|&square| square > 0.0 && square.is_finite()));
+    if squares.is_empty() {
+        return (f64::NEG_INFINITY, ROUNDING);
+    }
+    let fitted = likelihood::student(&squares, free, dimension, None, None);
+    (fitted.log_likelihood, fitted.scale * fitted.shape.sqrt())
 }
