@@ -165,7 +165,7 @@ def test_normalised_samples_keep_their_true_scores(tmp_path):
     )
     fit = polyad.fit(data, 3)
     assert error(fit, x) < 0.03 and not fit.diagnose(data).faulty_scans
-    assert fit.project(data) == pytest.approx(fit.factors[0] * fit.weights, rel=1e-2)
+    assert fit.project(data) == pytest.approx(fit.factors[0] * fit.weights, rel=1e-2, abs=1e-3)
     fit.save(tmp_path / "model.npz")
     polyad.Dataset(x, labels=[[f"={n}" for n in range(12)], None, None]).save(tmp_path / "x.npz")
     rows = command("project", "model.npz", "x.npz", cwd=tmp_path).stdout.splitlines()

@@ -339,3 +339,13 @@ def test_sigmf_recordings_are_read(rng, datatype, stored):
 def test_bad_sigmf_recordings_are_refused(rng, datatype, extra, message):
     record(gaussian(rng, (10, 2)), datatype, "<f4", **extra)
     assert message in command("harmonics", "take.sigmf-meta", "--count", 1, status=2).stderr
+
+
+def test_users_who_share_a_code_get_a_warning():
+    rng = np.random.default_rng(0)
+    codes = np.array([[1, 1, 1, -1], [1, -1, 1, 1], [-1, -1, -1, 1]]).T
+    symbols = np.exp(1j * np.pi * (2 * rng.integers(4, size=(80, 3)) + 1) / 4)
+    x = np.einsum(
+        "af,tf,cf->atc", rng.normal(size=(4, 3)) + 1j * rng.normal(size=(4, 3)), symbols, codes
+    )
+    assert "users 0, 2 share codes" in polyad.cdma(x, 3, "qpsk", codes=codes).warnings[0]

@@ -98,6 +98,7 @@ impl Receiver {
         let mut warnings = Vec::from_iter(doubtful.then(|| {
             "the decisions explain the data poorly; check the number of users and the constellation".into()
         }));
+        warnings.extend(codes.as_ref().and_then(shared_codes));
         standardize(&mut factors, code_norms, unit);
         if let Some(pilots) = &self.pilots {
             warnings.extend(self.follow_pilots(&mut factors, pilots)?);
@@ -204,6 +205,16 @@ impl Receiver {
             format!("the pilots do not single out users {}; send more of them", text::list(unsure))
         }))
     }
+}
+
+/// A warning if some of these unit codes are equal up to phase, since they then fix no order.
+fn shared_codes(codes: &Matrix<c64>) -> Option<String> {
+    let (gram, users) = (codes.gram(), codes.columns());
+    let is_shared = |&f: &usize| (0..users).any(|g| g != f && gram[(f, g)].abs2() > 1.0 - 1e-9);
+    let sharing: Vec<usize> = (0..users).filter(is_shared).collect();
+    (!sharing.is_empty()).then(|| {
+        format!("users {} share codes, so their symbols may be exchanged", text::list(sharing))
+    })
 }
 
 /// Gives the gains the data's units and all scale. Known codes had these norms before the fit.

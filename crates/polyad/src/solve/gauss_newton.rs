@@ -44,6 +44,8 @@ pub(crate) struct Slope<T> {
     descent: Vec<Matrix<T>>,
     /// Weights of each mode's rows, whose product stands for the entries' curvatures.
     row_weights: Vec<Vec<f64>>,
+    /// The gain of the step that led here, if it was as predicted, and else 0.
+    exact_gain: f64,
 }
 
 fn measure<T: Field>(
@@ -75,6 +77,7 @@ fn measure<T: Field>(
         peak: sums.peak,
         descent: sums.values,
         row_weights,
+        exact_gain: 0.0,
     })
 }
 
@@ -173,7 +176,7 @@ pub(crate) fn descend<T: Field>(
     // pass is what costs.
     let is_small = problem.entries() < 2000 * (run.rank() * run.factors.len()) as u64;
     let reduction = if is_small { ROUGH_SOLVE } else { CLOSE_SOLVE };
-    let (mut entries, mut last_exact_gain) = (None, 0.0);
+    let mut entries = None;
     let mut secants = VecDeque::new();
     let (mut small_steps, mut growth, mut caution, mut relief) = (0, 4.0, 0.3, RELIEF);
 
@@ -239,7 +242,7 @@ pub(crate) fn descend<T: Field>(
         let mut trial = run.factors.clone();
         add_scaled(&mut trial, 1.0, &step);
         // When plain least squares converges fast, its last step needs no pass to confirm it.
-        let left = predicted * (predicted / last_exact_gain) / here.cost;
+        let left = predicted * (predicted / here.exact_gain) / here.cost;
         if plain && free && left <= 0.1 * goal.tolerance && predicted < 1e-3 * here.cost {
             (run.factors, run.cost) = (trial, here.cost - predicted);
             run.record(problem, monitor);
@@ -253,7 +256,8 @@ pub(crate) fn descend<T: Field>(
         let reweigh = (iteration + 1) % REWEIGH_EVERY == 0 || predicted > 0.2 * here.cost;
         let mut there = measure(problem, objective, &trial, reweigh)?;
         let gain = (here.cost - there.cost) / predicted;
-        last_exact_gain = if (gain - 1.0).abs() < 0.05 { predicted } else { 0.0 };
+        (here.exact_gain, there.exact_gain) =
+            (0.0, if (gain - 1.0).abs() < 0.05 { predicted } else { 0.0 });
         if gain > 0.0 && there.descent.iter().all(|part| part.finite().is_some()) {
             run.damping =
                 (run.damping * (1.0 - (2.0 * gain - 1.0).powi(3)).max(relief)).max(LEAST_DAMPING);
