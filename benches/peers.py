@@ -37,7 +37,7 @@ Cases = Iterator[tuple[str, Callable[[], Result]]]
 
 GOOD_ENOUGH = 1.001
 SWEEPS = (3, 5, 8, 12, 20, 35, 60, 100, 200, 400, 800, 1600)
-PEER_SECONDS = 1.0
+PEER_SECONDS = (1.0, 4.0)  # a peer gets 12 times our time, within these limits
 
 
 def timed(work: Work, budget: float = 0.2) -> tuple[Any, float]:
@@ -99,7 +99,7 @@ def race(x: Array, rank: int, **options: Any) -> Result:
     fit, seconds = ours(lambda: polyad.fit(x, rank, loss="l2", **options))
     x = x if x.dtype.kind in "fc" else x.astype(float)
     target = GOOD_ENOUGH * fit.relative_error * np.sqrt(np.nansum(np.abs(x) ** 2))
-    best = ("every peer", max(PEER_SECONDS, 12 * seconds), False)
+    best = ("every peer", float(np.clip(12 * seconds, *PEER_SECONDS)), False)
     for name, peer in peers(x, rank, options):
         for sweeps in SWEEPS:
             model, spent = timed(partial(peer, sweeps), 0.02)

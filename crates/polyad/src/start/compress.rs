@@ -14,6 +14,8 @@ use crate::source::{Pass, Reduction};
 
 /// A core may have this many entries, or a sixteenth of the data's.
 const SMALL_CORE: f64 = 262_144.0;
+/// Where a high rank needs more, a first core may have this many: its algebraic start is worth it.
+const LARGE_CORE: f64 = 2.2e6;
 /// Sweeps that look for structure in the residuals.
 const EXPLORING_SWEEPS: usize = 3;
 
@@ -26,9 +28,14 @@ pub(crate) struct Core<T> {
     pub values: Vec<T>,
 }
 
-/// The largest number of columns from `rank` to `rank + spare` that keeps the core small.
-fn width<T: Field>(problem: &Problem<'_, T>, rank: usize, spare: usize) -> Option<usize> {
-    let room = SMALL_CORE.max(problem.entries() as f64 / 16.0);
+/// The largest number of columns from `rank` to `rank + spare` that keeps the core within `room`.
+fn width<T: Field>(
+    problem: &Problem<'_, T>,
+    rank: usize,
+    spare: usize,
+    room: f64,
+) -> Option<usize> {
+    let room = room.max(problem.entries() as f64 / 16.0);
     let size =
         |width: usize| problem.shape().iter().map(|&size| size.min(width) as f64).product::<f64>();
     (rank..=rank + spare).rev().find(|&width| size(width) <= room)
@@ -52,7 +59,12 @@ impl<T: Field> Core<T> {
         rng: &mut Generator,
         monitor: &mut Monitor<'_>,
     ) -> Result<Option<Self>> {
-        let Some(width) = width(problem, rank, 2 + rank / 4) else { return Ok(None) };
+        let large = || {
+            width(problem, rank, 2 + rank / 16, LARGE_CORE).filter(|_| problem.shape().len() == 3)
+        };
+        let Some(width) = width(problem, rank, 2 + rank / 4, SMALL_CORE).or_else(large) else {
+            return Ok(None);
+        };
         let mut probes = random::factors(rng, problem.shape(), width);
         let mut bases: Vec<_> = Vec::new();
         for _ in 0..2 {
@@ -86,7 +98,9 @@ impl<T: Field> Core<T> {
         monitor: &mut Monitor<'_>,
     ) -> Result<Option<Self>> {
         let rank = model[0].columns();
-        let Some(width) = width(problem, rank + 1, 3 + rank / 2) else { return Ok(None) };
+        let Some(width) = width(problem, rank + 1, 3 + rank / 2, SMALL_CORE) else {
+            return Ok(None);
+        };
         let mut found = random::factors(rng, problem.shape(), width - rank);
         let sweeper = Sweeper::new(problem, Target::Influence(objective, model), width - rank);
         for _ in 0..EXPLORING_SWEEPS {
