@@ -40,7 +40,11 @@ def test_the_time_limit_keeps_a_model_to_go_on_from():
     assert error(polyad.fit(NOISY, 4, init=fit, starts=3), CLEAN) < 0.01
 
 
-def test_ctrl_c_raises_and_keeps_the_model():
+def test_ctrl_c_raises_and_keeps_the_model(request):
+    # A background job inherits a Ctrl-C that is ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+
     def press(progress):
         if progress.iteration == 1:
             signal.raise_signal(signal.SIGINT)

@@ -348,4 +348,5 @@ def test_users_who_share_a_code_get_a_warning():
     x = np.einsum(
         "af,tf,cf->atc", rng.normal(size=(4, 3)) + 1j * rng.normal(size=(4, 3)), symbols, codes
     )
-    assert "users 0, 2 share codes" in polyad.cdma(x, 3, "qpsk", codes=codes).warnings[0]
+    with pytest.warns(RuntimeWarning, match="users 0, 2 share codes"):
+        polyad.cdma(x, 3, "qpsk", codes=codes)

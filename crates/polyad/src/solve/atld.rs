@@ -9,7 +9,10 @@ use crate::algebra::{balance, dual, gram_product};
 use crate::monitor::Monitor;
 use crate::problem::Problem;
 use crate::source::{Pass, Reduction};
-use crate::{Result, StopReason};
+use crate::{Result, StopReason, require};
+
+/// No data has this cost in a problem's units, so a model that has it is running away.
+const DIVERGED: f64 = 1e130;
 
 /// Sweeps until the error stops changing. The model stands in for missing entries.
 pub(crate) fn descend<T: Field>(
@@ -40,6 +43,10 @@ pub(crate) fn descend<T: Field>(
             balance(&mut run.factors);
         }
         let cost = problem.run(&Objective::SQUARED.pass(problem, &run.factors))?.cost;
+        require!(
+            cost < DIVERGED,
+            "solver atld diverged, as it can with very uneven weights; use solver auto"
+        );
         let change = (std::mem::replace(&mut run.cost, cost) - cost).abs();
         run.record(problem, monitor);
         if change <= goal.tolerance * cost || cost <= 1e-28 * problem.energy {
