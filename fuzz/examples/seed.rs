@@ -3,12 +3,28 @@
 #[path = "../../crates/polyad-io/tests/it/seeds.rs"]
 mod seeds;
 
+use polyad::ndarray::Array3;
+use polyad::track::AnyTracker;
+use polyad_fuzz::members;
+
+const RECORDING: &str = r#"{"global": {"core:datatype": "ci16_le", "core:num_channels": 2,
+"core:sample_rate": 1e6, "core:dataset": "x.sigmf-data", "core:trailing_bytes": 1},
+"captures": [{"core:header_bytes": 2, "core:frequency": 5e9}, {}]}"#;
+
 fn main() -> std::io::Result<()> {
-    for (name, content) in seeds::data_files().into_iter().chain([("model", seeds::model_file())]) {
-        let target = match name.rsplit('.').next().unwrap_or(name) {
-            "csv" => "table",
-            "npy" | "npz" => "numpy",
-            other => other,
+    let x = Array3::from_shape_fn((2, 3, 12), |(i, j, k)| (1 + i * j + k) as f64);
+    let tracker = AnyTracker::new((&x).into(), 1, 0.9).unwrap();
+    let others = [
+        ("model", members(&seeds::model_file())),
+        ("tracker", members(&polyad_io::tracker_file::to_bytes(&tracker))),
+        ("sigmf", [RECORDING.as_bytes(), &[0], &[7; 19]].concat()),
+    ];
+    for (name, content) in seeds::data_files().into_iter().chain(others) {
+        let (target, content) = match name.rsplit('.').next().unwrap_or(name) {
+            "csv" => ("table", content),
+            "npy" => ("numpy", content),
+            "npz" => ("numpy", members(&content)),
+            other => (other, content),
         };
         std::fs::create_dir_all(format!("corpus/{target}"))?;
         std::fs::write(format!("corpus/{target}/{name}"), content)?;

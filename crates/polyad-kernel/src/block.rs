@@ -1,6 +1,7 @@
 //! A borrowed array of any number type and memory order, and its conversion to `f64`.
 #![allow(unsafe_code)]
 
+use std::cmp::Reverse;
 use std::marker::PhantomData;
 
 use ndarray::{ArrayBase, ArrayView, Data, Dimension};
@@ -161,6 +162,23 @@ impl<'a> Block<'a> {
         slab
     }
 
+    /// Every `steps[mode]`-th slab of each mode, from the first.
+    pub fn thinned(&self, steps: &[usize]) -> Self {
+        let mut thinned = self.clone();
+        for (mode, &step) in steps.iter().enumerate() {
+            thinned.shape[mode] = self.shape[mode].div_ceil(step);
+            thinned.strides[mode] *= step.min(self.shape[mode]) as isize;
+        }
+        thinned
+    }
+
+    /// The modes from the slowest in memory to the fastest.
+    pub fn memory_order(&self) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.shape.len()).collect();
+        order.sort_by_key(|&mode| (self.shape[mode] > 1, Reverse(self.strides[mode].abs())));
+        order
+    }
+
     /// The same values with a further mode of length one at `mode`.
     pub fn with_mode(mut self, mode: usize) -> Self {
         self.shape.insert(mode, 1);
@@ -198,6 +216,11 @@ impl<'a> Block<'a> {
             expected *= self.shape[mode] as isize;
         }
         Some(step)
+    }
+
+    /// Whether successive entries of `modes` are neighbours in memory.
+    pub(crate) fn is_packed(&self, modes: &[usize]) -> bool {
+        self.even_step(modes) == Some(self.number_type.size() as isize)
     }
 
     /// Byte offsets of the entries `range` of `modes`, counted in C order.

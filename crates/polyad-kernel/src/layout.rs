@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::simd::MAX_LANES;
-use crate::{Chunk, Field, Pass, Reduction};
+use crate::{Block, Chunk, Field, Pass, Reduction};
 
 /// Real numbers in a tile's row at most, and in a whole tile. Two tiles fit the first-level cache.
 const TILE_WIDTH: usize = 256;
@@ -11,6 +11,8 @@ const TILE_AREA: usize = 2304;
 /// The work of forming and folding one row or column, in entries of the matrix.
 const ROW_COST: usize = 24;
 const COLUMN_COST: usize = 48;
+/// The work of an entry that does not lie beside the last in memory.
+const GATHER_COST: usize = 3;
 /// Multiply-adds that are worth handing to another thread, and the most pieces of a pass. The
 /// pieces depend on the shape alone, so the order of sums is the same at any thread count.
 const TASK_WORK: usize = 1 << 20;
@@ -104,12 +106,10 @@ pub(crate) struct Layout {
 impl Layout {
     /// The cheapest view in memory order that serves `pass`, or else in the modes' own order.
     pub fn choose<T: Field>(chunk: &Chunk<'_>, pass: &Pass<'_, T>) -> Self {
-        let (shape, strides) = (chunk.values.shape(), chunk.values.strides());
-        let mut order: Vec<usize> = (0..shape.len()).collect();
-        order.sort_by_key(|&mode| (shape[mode] > 1, std::cmp::Reverse(strides[mode].abs())));
-        let split = best_split(&order, shape, pass).unwrap_or_else(|| {
+        let mut order = chunk.values.memory_order();
+        let split = best_split(&order, &chunk.values, pass).unwrap_or_else(|| {
             order.sort_unstable();
-            best_split(&order, shape, pass).expect("a pass keeps fewer modes than it has")
+            best_split(&order, &chunk.values, pass).expect("a pass keeps fewer modes than it has")
         });
         Self { order, split }
     }
@@ -120,11 +120,13 @@ impl Layout {
     }
 }
 
-fn best_split<T: Field>(order: &[usize], shape: &[usize], pass: &Pass<'_, T>) -> Option<usize> {
+fn best_split<T: Field>(order: &[usize], block: &Block<'_>, pass: &Pass<'_, T>) -> Option<usize> {
+    let shape = block.shape();
     let cost = |split: usize| {
         let size = |modes: &[usize]| modes.iter().map(|&mode| shape[mode]).product::<usize>();
         let (rows, columns) = (size(&order[..split]), size(&order[split..]));
         let padded = rows * (columns * T::PARTS).next_multiple_of(MAX_LANES) / T::PARTS;
+        let padded = if block.is_packed(&order[split..]) { padded } else { GATHER_COST * padded };
         let mut cost = (padded + ROW_COST * rows + COLUMN_COST * columns) as f64;
         for reduction in pass.values.iter().chain(&pass.weights) {
             match reduction {

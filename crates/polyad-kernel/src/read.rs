@@ -24,7 +24,7 @@ struct Grid<'a> {
 impl<'a> Grid<'a> {
     fn new(block: &'a Block<'a>, [rows, columns]: [Side<'a>; 2], task: &Task) -> Self {
         assert!(task.rows.end <= rows.len() && task.columns.end <= columns.len());
-        let packed = block.even_step(columns.modes) == Some(block.number_type().size() as isize);
+        let packed = block.is_packed(columns.modes);
         Self {
             block,
             row_modes: rows.modes,

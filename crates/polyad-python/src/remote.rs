@@ -133,6 +133,10 @@ impl<T: Field> Source<T> for Data<'_> {
             Self::Remote(_, ask, _) => self.ask(ask, &Request::<T>::Sample(reading.clone(), step)),
         }
     }
+
+    fn array(&self) -> Option<&Tensor<'_>> {
+        if let Self::Local(tensor) = self { Source::<T>::array(tensor) } else { None }
+    }
 }
 
 /// One chunk's answer. The worker's own threads share the cores, so the pass takes one.

@@ -6,7 +6,8 @@ use crate::diagnose::diverging;
 use crate::model::rotate_to_svd;
 use crate::noise::{Noise, Residuals};
 use crate::plan::{Candidate, Planner};
-use crate::source::{Emit, Pass, Reduction};
+use crate::problem::Problem;
+use crate::source::{Emit, Pass, Reading, Reduction, Sums};
 use crate::{
     Fit, Loss, Model, Outlier, Result, StopReason, Summary, Warning, WarningKind, require, text,
 };
@@ -16,8 +17,40 @@ pub(crate) const MOST_OUTLIERS: usize = 1000;
 /// An outlier is this many times the 90th percentile of |r|: five Gaussian standard deviations.
 const OUTLIER_SIZE: f64 = 3.0;
 
-pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -> Result<Fit<T>> {
-    let Candidate { mut run, verdict } = best;
+/// What one pass shows of a model's residuals.
+pub(crate) struct Inspection<T: Field> {
+    factors: Vec<Matrix<T>>,
+    reading: Reading,
+    /// The size past which a residual is an outlier.
+    threshold: f64,
+    free_share: f64,
+    /// The least-squares cost, the outliers, and each slab's sum of squares cut at the threshold.
+    pub sums: Sums<T>,
+}
+
+impl<T: Field> Inspection<T> {
+    pub fn new(problem: &Problem<'_, T>, factors: &[Matrix<T>]) -> Result<Self> {
+        let residuals = Residuals::new(problem, factors);
+        let threshold = (OUTLIER_SIZE * residuals.quantile(0.9)).max(100.0 * residuals.floor);
+        // Listing starts where the sample expects several times the most that are kept.
+        let listed = (4.0 * MOST_OUTLIERS as f64 / problem.observed as f64)
+            .max(30.0 / residuals.of_parts.count);
+        let list_above = residuals.quantile((1.0 - listed).max(0.0)).max(threshold).powi(2);
+        let sums = problem.run(&Pass {
+            emit: Emit::Squares { cap: threshold * threshold, list_above, most: MOST_OUTLIERS },
+            values: Some(Reduction::each_mode(&problem.ones())),
+            ..Pass::new(&problem.reading, factors)
+        })?;
+        let (factors, reading) = (factors.to_vec(), problem.reading.clone());
+        Ok(Self { factors, reading, threshold, free_share: residuals.free_share, sums })
+    }
+}
+
+pub(crate) fn conclude<T: Field>(
+    planner: &mut Planner<'_, T>,
+    best: Candidate<T>,
+) -> Result<Fit<T>> {
+    let (Candidate { mut run, verdict }, earlier) = (best, planner.inspection.take());
     let (problem, unit) = (&planner.problem, planner.problem.residual_unit());
     // The data says nothing about the loadings of a slab that has none.
     for (mode, slabs) in
@@ -27,18 +60,9 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
             .scale_rows(&slabs.iter().map(|&weight| f64::from(weight > 0.0)).collect::<Vec<_>>());
     }
 
-    let residuals = Residuals::new(problem, &run.factors);
-    let threshold = (OUTLIER_SIZE * residuals.quantile(0.9)).max(100.0 * residuals.floor);
-    // Listing starts where the sample expects several times the most that are kept.
-    let listed =
-        (4.0 * MOST_OUTLIERS as f64 / problem.observed as f64).max(30.0 / residuals.of_parts.count);
-    let list_above = residuals.quantile((1.0 - listed).max(0.0)).max(threshold).powi(2);
-    let ones = problem.ones();
-    let sums = problem.run(&Pass {
-        emit: Emit::Squares { cap: threshold * threshold, list_above, most: MOST_OUTLIERS },
-        values: Some(Reduction::each_mode(&ones)),
-        ..Pass::new(&problem.reading, &run.factors)
-    })?;
+    let Inspection { threshold, free_share, sums, .. } = earlier
+        .filter(|earlier| earlier.factors == run.factors && earlier.reading == problem.reading)
+        .map_or_else(|| Inspection::new(problem, &run.factors), Ok)?;
     let slab_errors = |(mode, squares): (usize, &Matrix<T>)| {
         let even = (problem.entries() / squares.rows() as u64) as f64;
         let error = |(slab, square): (usize, T)| {
@@ -63,7 +87,7 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
     let mut noise = verdict.noise;
     if planner.options.loss == Loss::L2 || noise.law == crate::noise::NoiseKind::Gaussian {
         // The whole cost is a better estimate than the sample's.
-        let free = (problem.observed * T::PARTS as u64) as f64 * residuals.free_share;
+        let free = (problem.observed * T::PARTS as u64) as f64 * free_share;
         noise.scale = (2.0 * sums.cost / free).sqrt();
         noise.effective_scale = noise.scale;
     }
@@ -74,7 +98,7 @@ pub(crate) fn conclude<T: Field>(planner: &Planner<'_, T>, best: Candidate<T>) -
         solver: planner.solver,
         constraints: planner
             .options
-            .listed_constraints(ones.len())
+            .listed_constraints(run.factors.len())
             .iter()
             .map(|(mode, constraint)| (*mode, constraint.name().into()))
             .collect(),

@@ -8,7 +8,7 @@ use crate::algebra::free_parameters;
 use crate::constraint::Rules;
 use crate::noise::Magnitudes;
 use crate::source::{Description, Emit, Entries, Pass, Reading, Reduction, Source, Sums};
-use crate::{Error, Result, require};
+use crate::{Error, Result, Tensor, require};
 
 /// Entries in the sample from which a robust fit learns the noise: its scale to about 1%.
 const ROBUST_SAMPLE: u64 = 8192;
@@ -36,6 +36,8 @@ pub(crate) struct Problem<'a, T: Field> {
     pub coverage: Vec<Vec<f64>>,
     /// Whether this is the user's data, rather than a core made from it.
     pub original: bool,
+    /// Whether the fit learns the noise. It then needs a large sample, and each model's peak.
+    pub robust: bool,
     passes: AtomicUsize,
 }
 
@@ -60,55 +62,80 @@ impl<'a, T: Field> Problem<'a, T> {
             sample: Entries::default(),
             coverage: Vec::new(),
             original: false,
+            robust: false,
             passes: AtomicUsize::new(0),
         }
     }
 
-    /// Reads the data once, to check it and to find its units.
-    pub fn survey(
+    /// A thinned `array` of this data, in its units and taken to be complete.
+    pub fn part<'b>(&self, array: &'b Tensor<'b>) -> Problem<'b, T> {
+        let mut part = Problem::core(array, 0.0, self.threads);
+        part.reading.scale = self.reading.scale;
+        part
+    }
+
+    /// Samples the data to find its units. [`Problem::survey`] must follow.
+    pub fn sampled(
         source: &'a dyn Source<T>,
         reading: Reading,
         robust: bool,
         threads: Threads,
     ) -> Result<Self> {
-        let mut problem = Self { reading, original: true, ..Self::core(source, 0.0, threads) };
-        let wanted = if robust { ROBUST_SAMPLE } else { PLAIN_SAMPLE };
-        let step = problem.entries().div_ceil(wanted);
-        problem.sample = source.sample(&problem.reading, step)?;
+        let mut problem =
+            Self { reading, original: true, robust, ..Self::core(source, 0.0, threads) };
+        problem.sample = source.sample(&problem.reading, problem.sampling_step(problem.entries()))?;
         problem.choose_units();
-        let mut sums = problem.measure()?;
+        Ok(problem)
+    }
+
+    fn sampling_step(&self, entries: u64) -> u64 {
+        entries.div_ceil(if self.robust { ROBUST_SAMPLE } else { PLAIN_SAMPLE })
+    }
+
+    /// The data as one array, if it is one and the sample has met no gap or weight in it.
+    pub fn array(&self) -> Option<&'a Tensor<'a>> {
+        let drawn = self.entries() / self.sampling_step(self.entries());
+        let is_plain = self.is_plain() && self.reading.hold_out.is_none();
+        self.source.array().filter(|_| is_plain && self.sample.values.len() as u64 >= drawn)
+    }
+
+    /// Reads the data once, to check it. The same pass gives the MTTKRP of every mode with
+    /// `probes`, which is returned if the data is plain and keeps its units.
+    pub fn survey(&mut self, probes: &[Matrix<T>]) -> Result<Option<Vec<Matrix<T>>>> {
+        let values = (!probes.is_empty()).then(|| Reduction::each_mode(probes));
+        let mut sums = self.run(&Pass { values, ..Pass::new(&self.reading, &[]) })?;
         require!(
             sums.count > 0,
             "every entry is missing (NaN, masked or of weight 0), so there is nothing to fit"
         );
 
         if !sums.energy.is_finite() {
-            problem.refuse_infinity()?;
+            self.refuse_infinity()?;
         }
         // Least squares follows the largest entries, which a sample can miss.
-        let unseen = problem.sample.values.iter().all(|&value| value == T::ZERO);
-        if (unseen || !robust) && !SAFE_ENERGY.contains(&sums.energy) {
+        let unseen = self.sample.values.iter().all(|&value| value == T::ZERO);
+        if (unseen || !self.robust) && !SAFE_ENERGY.contains(&sums.energy) {
             let rescue = if sums.energy > 1.0 { RESCUE } else { 1.0 / RESCUE };
             let energy = if sums.energy.is_normal() {
                 sums.energy
             } else {
-                problem.energy_at(&[], rescue)?
+                self.energy_at(&[], rescue)?
             };
             if energy > 0.0 {
-                let scale = if sums.energy.is_normal() { problem.reading.scale } else { rescue };
-                problem.rescale(inverse_unit(energy.sqrt() / scale));
-                sums = problem.measure()?;
+                let scale = if sums.energy.is_normal() { self.reading.scale } else { rescue };
+                self.rescale(inverse_unit(energy.sqrt() / scale));
+                sums = self.run(&Pass::new(&self.reading, &[]))?;
             }
         }
-        (problem.observed, problem.energy, problem.peak) = (sums.count, sums.energy, sums.peak);
-        problem.reading.complete = problem.observed == problem.entries();
+        (self.observed, self.energy, self.peak) = (sums.count, sums.energy, sums.peak);
+        self.reading.complete = self.observed == self.entries();
 
-        let sparser = problem.observed.div_ceil(wanted);
-        if 3 * sparser <= 2 * step {
-            problem.sample = source.sample(&problem.reading, sparser)?;
+        let sparser = self.sampling_step(self.observed);
+        if 3 * sparser <= 2 * self.sampling_step(self.entries()) {
+            self.sample = self.source.sample(&self.reading, sparser)?;
         }
-        problem.measure_coverage()?;
-        Ok(problem)
+        self.measure_coverage()?;
+        Ok(Some(sums.values).filter(|values| !values.is_empty() && self.is_plain()))
     }
 
     fn measure_coverage(&mut self) -> Result<()> {
@@ -172,10 +199,6 @@ impl<'a, T: Field> Problem<'a, T> {
             .values
             .iter_mut()
             .for_each(|value| *value = value.scale(1.0 / old).scale(scale));
-    }
-
-    fn measure(&self) -> Result<Sums<T>> {
-        self.run(&Pass::new(&self.reading, &[]))
     }
 
     /// The sum of squared residuals when the stored numbers are multiplied by `scale` instead.

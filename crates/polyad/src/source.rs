@@ -41,6 +41,10 @@ pub trait Source<T: Field>: Sync {
     fn run(&self, pass: &Pass<'_, T>, threads: Threads) -> std::result::Result<Sums<T>, PassError>;
     /// The observed entries among one pseudo-random entry in every `step`.
     fn sample(&self, reading: &Reading, step: u64) -> std::result::Result<Entries<T>, PassError>;
+    /// The data as one array, if it is one. A start can then read a small part of it.
+    fn array(&self) -> Option<&Tensor<'_>> {
+        None
+    }
 }
 
 /// A borrowed array of any number type and memory order, with optional weights. Nothing is copied.
@@ -102,6 +106,22 @@ impl<'a> Tensor<'a> {
         (weighs && !value.abs2().is_nan()).then_some(value)
     }
 
+    /// Every `steps[mode]`-th slab of each mode, without weights.
+    pub(crate) fn thinned(&self, steps: &[usize]) -> Self {
+        Self(Chunk::new(self.0.values().thinned(steps), None))
+    }
+
+    /// The modes whose slabs can be skipped without breaking up the runs in which memory is read.
+    pub(crate) fn slow_modes(&self) -> Vec<usize> {
+        /// Entries in a run that is long enough.
+        const RUN: usize = 24;
+        let (mut modes, mut run) = (self.0.values().memory_order(), 1);
+        while run < RUN && let Some(mode) = modes.pop() {
+            run *= self.0.values().shape()[mode];
+        }
+        modes
+    }
+
     /// The shape and kind of the whole tensor.
     pub fn description(&self) -> Description {
         Description {
@@ -124,5 +144,9 @@ impl<T: Field> Source<T> for Tensor<'_> {
 
     fn sample(&self, reading: &Reading, step: u64) -> std::result::Result<Entries<T>, PassError> {
         self.0.sample(reading, step)
+    }
+
+    fn array(&self) -> Option<&Tensor<'_>> {
+        (self.0.values().shape() == self.0.whole_shape()).then_some(self)
     }
 }

@@ -68,5 +68,5 @@ pub(crate) fn assess<T: Field>(
         is_uneven,
         core_consistency,
     };
-    Ok((inspect::conclude(&planner, best)?, assessment))
+    Ok((inspect::conclude(&mut planner, best)?, assessment))
 }

@@ -9,7 +9,11 @@ use crate::solve::{Objective, Run};
 use crate::start::compress::Core;
 use crate::start::search::{Effort, Minima, search};
 use crate::start::{algebraic, random_model};
-use crate::{Init, Result};
+use crate::problem::Problem;
+use crate::random::generator;
+use crate::solve::gauss_newton::Slope;
+use crate::start::pilot::pilot;
+use crate::{Init, Loss, Result, Solver};
 
 /// No entry can capture a component, so the first start needs no clipping, if the peak is within
 /// this factor of the upper quartile and has this small a share of a typical component's energy.
@@ -29,22 +33,69 @@ pub(super) enum Peak {
     Spike,
 }
 
+/// How large the sampled entries are: the upper quartile, and the largest square.
+#[derive(Default)]
+pub(super) struct Size {
+    quartile: f64,
+    of_sample: f64,
+}
+
+impl Size {
+    fn of<T: Field>(problem: &Problem<'_, T>) -> Self {
+        if !problem.robust {
+            return Self::default();
+        }
+        let values = Residuals::new(problem, &[]);
+        Self { quartile: values.quantile(0.75), of_sample: values.of_parts.largest }
+    }
+}
+
 impl<T: Field> Planner<'_, T> {
-    /// The objective whose influence is the data, clipped if the loss is robust; and what the
-    /// data's peak could do without that.
-    pub(super) fn clipping(&self) -> (Objective, Peak) {
-        let quartile =
-            if self.is_robust() { Residuals::new(&self.problem, &[]).quantile(0.75) } else { 0.0 };
-        if quartile == 0.0 {
-            return (Objective::SQUARED, Peak::Harmless);
+    /// Surveys the data. If a sample suggests that least squares will do, a pilot comes first, and
+    /// the survey measures its slope.
+    pub(super) fn survey(&mut self) -> Result<()> {
+        let may_be_clean = |planner: &Self| {
+            planner.options.loss == Loss::L2
+                || (planner.options.loss == Loss::Auto
+                    && planner.danger(planner.size.of_sample) != Peak::Spike)
+        };
+        self.size = Size::of(&self.problem);
+        if self.searches() && self.solver == Solver::GaussNewton && may_be_clean(self) {
+            let rng = &mut generator(self.options.seed, 1);
+            self.pilot = pilot(&self.problem, self.options.rank, rng, &mut self.monitor)?;
+        }
+        let (scale, sampled) = (self.problem.reading.scale, self.problem.sample.values.len());
+        let products = self.problem.survey(self.pilot.as_ref().map_or(&[], |run| &run.factors))?;
+        if (scale, sampled) != (self.problem.reading.scale, self.problem.sample.values.len()) {
+            (self.size, self.pilot) = (Size::of(&self.problem), None);
+        }
+        if let Some((run, products)) = self.pilot.as_mut().zip(products) {
+            run.slope = Some(Slope::expanded(&self.problem, &run.factors, products));
+        }
+        Ok(())
+    }
+
+    /// What an entry of this weighted square could do.
+    fn danger(&self, square: f64) -> Peak {
+        if !self.is_robust() || self.size.quartile == 0.0 {
+            return Peak::Harmless;
         }
         let room = HARMLESS_PEAK * self.problem.observed as f64 / self.options.rank as f64;
-        let peak = match self.problem.peak / (quartile * quartile) {
+        match square / self.size.quartile.powi(2) {
             square if square <= room.min(LIGHT_TAILS * LIGHT_TAILS) => Peak::Harmless,
             square if square <= LIKELY_SIGNAL * LIKELY_SIGNAL => Peak::Doubtful,
             _ => Peak::Spike,
-        };
-        (Objective::of(Penalty::Huber(CLIPPING * quartile)), peak)
+        }
+    }
+
+    /// The objective whose influence is the data, clipped if the loss is robust; and what the
+    /// data's peak could do without that.
+    pub(super) fn clipping(&self) -> (Objective, Peak) {
+        if !self.is_robust() || self.size.quartile == 0.0 {
+            return (Objective::SQUARED, Peak::Harmless);
+        }
+        let penalty = Penalty::Huber(CLIPPING * self.size.quartile);
+        (Objective::of(penalty), self.danger(self.problem.peak))
     }
 
     pub(super) fn effort(&self, starts: usize, negligible: f64) -> Effort {
@@ -56,9 +107,13 @@ impl<T: Field> Planner<'_, T> {
         }
     }
 
-    /// The start that `init` names, or else the best of a few on a core of the clipped data.
+    /// The pilot, or the start that `init` names, or else the best of a few on a core of the clipped data.
     pub(super) fn first_start(&mut self, clipping: &Objective) -> Result<Run<T>> {
         let rank = self.options.rank;
+        if let Some(run) = self.pilot.take_if(|_| *clipping == Objective::SQUARED) {
+            self.starts += 1;
+            return Ok(run);
+        }
         if self.options.init == Some(Init::Random) {
             return self.random_start(clipping);
         }
@@ -96,7 +151,7 @@ impl<T: Field> Planner<'_, T> {
 
     pub(super) fn random_start(&mut self, clipping: &Objective) -> Result<Run<T>> {
         self.starts += 1;
-        let typical = Residuals::new(&self.problem, &[]).quantile(0.75).powi(2);
+        let typical = self.size.quartile.powi(2);
         let energy = if self.is_robust() && typical > 0.0 {
             typical * self.problem.entries() as f64
         } else {
@@ -113,7 +168,7 @@ impl<T: Field> Planner<'_, T> {
         self.swept(
             factors,
             clipping,
-            if self.solver == crate::Solver::GaussNewton { sweeps } else { 0 },
+            if self.solver == Solver::GaussNewton { sweeps } else { 0 },
         )
     }
 

@@ -37,10 +37,7 @@ impl<T: Field> Planner<'_, T> {
         let spiky = peak != Peak::Harmless;
         let squared = Objective::SQUARED;
         let (first, other) = if spiky { (&clipping, &squared) } else { (&squared, &clipping) };
-        let searches = self.solver.own_loss().is_none()
-            && self.options.starts.is_none()
-            && self.options.init.is_none()
-            && self.options.start.is_none();
+        let (searches, had_pilot) = (self.searches(), self.pilot.is_some());
         let trial = if searches { self.trial_goal() } else { goal };
         let mut best = match self.given_start() {
             Some(factors) => {
@@ -61,15 +58,17 @@ impl<T: Field> Planner<'_, T> {
                 self.challenge(&mut best, run, route(start), goal)?;
             }
         }
-        let other = (first != other).then_some(other);
+        // A pilot has not seen all of the data, so it does not stand for its view.
+        let used_pilot = had_pilot && self.pilot.take().is_none();
+        let views = [used_pilot.then_some(first), (first != other).then_some(other)];
         if searches {
-            self.look_further(&mut best, &clipping, other)?;
+            self.look_further(&mut best, &clipping, views.into_iter().flatten())?;
         }
         if self.options.loss == Loss::Auto && self.isolate_corrupt_slabs(&best)? {
             let run = Run { history: best.run.history, ..Run::new(best.run.factors, 1e-3) };
             best = self.refine(run, Route::Discounting, false, goal)?;
             if searches {
-                self.look_further(&mut best, &clipping, Some(&clipping))?;
+                self.look_further(&mut best, &clipping, [&clipping])?;
             }
         }
         if searches {
@@ -94,16 +93,17 @@ impl<T: Field> Planner<'_, T> {
         Goal {
             tolerance: goal.tolerance.max(3e-3 * self.noise_share()),
             iterations: goal.iterations.min(TRIAL_ITERATIONS),
+            ..goal
         }
     }
 
-    /// Tries other starts until `best` proves itself or they stop improving on it. `other`
-    /// is the view of the data, clipped or not, that the first start did not take.
-    fn look_further(
+    /// Tries other starts until `best` proves itself or they stop improving on it. `views`
+    /// are those of the data, clipped or not, that no start has taken yet.
+    fn look_further<'v>(
         &mut self,
         best: &mut Candidate<T>,
         clipping: &Objective,
-        other: Option<&Objective>,
+        views: impl IntoIterator<Item = &'v Objective>,
     ) -> Result<()> {
         let (goal, rank) = (self.trial_goal(), self.options.rank);
         let done = |planner: &Self, best: &Candidate<T>| {
@@ -112,7 +112,8 @@ impl<T: Field> Planner<'_, T> {
         if done(self, best) || self.leaves_only_noise(best)? {
             return Ok(());
         }
-        if let Some(other) = other.filter(|other| *other == clipping || self.problem.peak < 1e150) {
+        let is_squarable = self.problem.peak < 1e150;
+        for other in views.into_iter().filter(|view| *view == clipping || is_squarable) {
             // What was clipped may have been the signal's peaks, and what was not may be spikes.
             let run = self.first_start(other)?;
             let route = if other == clipping { Route::Discounting } else { Route::Clipping };

@@ -13,6 +13,7 @@ use polyad_kernel::{Field, Matrix, Threads, c64};
 pub(crate) use assess::{Assessment, assess};
 
 use crate::constraint::Rules;
+use crate::inspect::Inspection;
 use crate::monitor::Monitor;
 use crate::noise::Verdict;
 use crate::problem::Problem;
@@ -22,7 +23,9 @@ use crate::source::{Reading, Source};
 use crate::{Fit, Loss, Observer, Options, Result, Solver, inspect, memory, require};
 
 /// By default a fit stops when its squared step is this share of its squared statistical error.
-const STATISTICAL_TOLERANCE: f64 = 1e-4;
+const STATISTICAL_TOLERANCE: f64 = 1e-3;
+/// With many parameters for each entry, swamps are common and a step says less of what is left.
+const LOOSEST_TOLERANCE: f64 = 1e-5;
 
 /// A run whose noise has been estimated.
 #[derive(Clone)]
@@ -40,6 +43,11 @@ pub(crate) struct Planner<'a, T: Field> {
     pub starts: usize,
     /// The mode and index of each slab that was weighed down.
     pub corrupt: Vec<(usize, usize)>,
+    size: begin::Size,
+    /// A least-squares start from a thinned array, until it is used.
+    pilot: Option<Run<T>>,
+    /// The last model that was inspected, to spare that pass if it is the final one.
+    pub inspection: Option<Inspection<T>>,
     rng: Generator,
 }
 
@@ -79,25 +87,32 @@ impl<'a, T: Field> Planner<'a, T> {
         let options = Options { loss: options.effective_loss(), ..options.clone() };
         let mut monitor = Monitor::new(observer, options.time_limit);
         monitor.change_tol = options.change_tol;
-        let mut problem = Problem::survey(
-            source,
-            reading,
-            curious || options.loss != Loss::L2,
-            Threads::at_most(options.threads),
-        )?;
-        if solver == Solver::Als && !by_row && !problem.is_plain() {
-            need(true)?;
-        }
-        problem.rules = rules;
-        Ok(Self {
-            problem,
+        let (robust, threads) =
+            (curious || options.loss != Loss::L2, Threads::at_most(options.threads));
+        let mut planner = Self {
+            problem: Problem::sampled(source, reading, robust, threads)?,
             monitor,
             solver,
             starts: 0,
             corrupt: Vec::new(),
+            size: begin::Size::default(),
+            pilot: None,
+            inspection: None,
             rng: generator(options.seed, 0),
             options,
-        })
+        };
+        planner.problem.rules = rules;
+        planner.survey()?;
+        if solver == Solver::Als && !by_row && !planner.problem.is_plain() {
+            need(true)?;
+        }
+        Ok(planner)
+    }
+
+    /// Whether the fit chooses its own starts.
+    fn searches(&self) -> bool {
+        let Options { starts, init, start, .. } = &self.options;
+        self.solver.own_loss().is_none() && starts.is_none() && init.is_none() && start.is_none()
     }
 
     fn is_robust(&self) -> bool {
@@ -112,7 +127,8 @@ impl<'a, T: Field> Planner<'a, T> {
                 .options
                 .tol
                 .or(self.options.change_tol.map(|_| 0.0))
-                .unwrap_or(STATISTICAL_TOLERANCE * self.noise_share()),
+                .unwrap_or((STATISTICAL_TOLERANCE * self.noise_share()).min(LOOSEST_TOLERANCE)),
+ daring: 0.0,
             iterations: self.options.max_iter.unwrap_or(usual),
         }
     }
@@ -153,7 +169,7 @@ pub(crate) fn fit<T: Field>(
 ) -> Result<Fit<T>> {
     let mut planner = Planner::new(source, Reading::default(), options, false, observer)?;
     let best = planner.best_model()?;
-    inspect::conclude(&planner, best)
+    inspect::conclude(&mut planner, best)
 }
 
 /// [`fit`], compiled in this crate, so that its dependents build quickly.

@@ -4,6 +4,7 @@ use polyad_kernel::Field;
 
 use super::{Candidate, Planner};
 use crate::algebra::{balance, gram_product, grams};
+use crate::inspect::Inspection;
 use crate::noise::{self, Residuals, Route, Verdict};
 use crate::solve::{Goal, Objective, Run, absolute, als, atld, gauss_newton};
 use crate::{Loss, Result, Solver, StopReason};
@@ -35,19 +36,38 @@ impl<T: Field> Planner<'_, T> {
                 goal,
                 &mut self.monitor,
             ),
-            _ => gauss_newton::descend(&self.problem, objective, run, goal, &mut self.monitor),
+            _ => {
+                let daring = Goal { daring: self.goal().tolerance, ..goal };
+                gauss_newton::descend(&self.problem, objective, run, daring, &mut self.monitor)?;
+                if self.confirm(run)? {
+                    return Ok(());
+                }
+                gauss_newton::descend(&self.problem, objective, run, goal, &mut self.monitor)
+            }
         }
+    }
+
+    /// Inspects a model whose leap needs confirming, or whose peak is needed and unknown. Most often
+    /// it is the final one. Returns whether the run may rest there.
+    fn confirm(&mut self, run: &mut Run<T>) -> Result<bool> {
+        let is_bold = run.leap.as_ref().is_some_and(|leap| leap.unconfirmed_gain.is_some());
+        if is_bold || (self.problem.robust && run.peak.is_none()) {
+            let sums = &self.inspection.insert(Inspection::new(&self.problem, &run.factors)?).sums;
+            run.leap.iter_mut().for_each(|leap| leap.confirm(run.cost, sums.cost));
+            (run.cost, run.peak) = (sums.cost, Some(sums.peak));
+        }
+        Ok(!is_bold)
     }
 
     /// A short, inexact leg towards `goal`.
     fn leg(&self, run: &Run<T>, goal: Goal) -> Goal {
         let iterations = goal.iterations.min(run.history.len() + STAGE_ITERATIONS);
-        Goal { tolerance: goal.tolerance.max(LOOSE * self.noise_share()), iterations }
+        Goal { tolerance: goal.tolerance.max(LOOSE * self.noise_share()), iterations, ..goal }
     }
 
     pub(super) fn judge(&self, run: &Run<T>, smoothing: f64) -> Verdict {
         let residuals = Residuals::new(&self.problem, &run.factors);
-        noise::choose(&self.options, &residuals, run.peak, self.problem.residual_unit(), smoothing)
+        noise::choose(&self.options, &residuals, run.peak.unwrap_or(0.0), self.problem.residual_unit(), smoothing)
     }
 
     /// The last smoothing of `l1`, over the median residual. What it costs is this times the share

@@ -225,7 +225,7 @@ pub(crate) fn descend<T: Field>(
     let sweeper = Sweeper::new(problem, Target::Data(objective), run.rank());
     (run.slope, run.leap) = (None, None);
     let mut next = Some(sweeper.read(&run.factors, 0, true)?);
-    next.iter().for_each(|sums| (run.cost, run.peak) = (sums.cost, sums.peak));
+    next.iter().for_each(|sums| (run.cost, run.peak) = (sums.cost, Some(sums.peak)));
     let (mut last_gain, mut reach, mut most_reach) = (f64::INFINITY, FIRST_REACH, 1.0_f64);
     let mut ahead: Option<Vec<Matrix<T>>> = None;
     while run.may_go_on(goal, monitor) {
@@ -238,10 +238,10 @@ pub(crate) fn descend<T: Field>(
             Some(cost) => (cost, run.peak),
             None if hasty => problem
                 .run(&objective.pass(problem, &factors))
-                .map(|sums| (sums.cost, sums.peak))?,
+                .map(|sums| (sums.cost, Some(sums.peak)))?,
             None => {
                 let sums = next.insert(sweeper.read(&factors, 0, true)?);
-                (sums.cost, sums.peak)
+                (sums.cost, Some(sums.peak))
             }
         };
         let gain = run.cost - cost;

@@ -10,7 +10,7 @@ use polyad_kernel::{Field, Matrix};
 
 use super::separable::Separable;
 use super::{Goal, Objective, Run, add_scaled, dense, dot};
-use crate::algebra::balance;
+use crate::algebra::{balance, contributions, gram_product, grams};
 use crate::monitor::Monitor;
 use crate::problem::Problem;
 use crate::source::{Pass, Reduction};
@@ -33,13 +33,21 @@ const ROUGH_SOLVE: f64 = 1e-3;
 const CLOSE_SOLVE: f64 = 1e-6;
 /// A gain below this share of the model's energy is rounding error.
 const ROUNDING: f64 = 1e-30;
+/// A hundred times the rounding error of an expanded square, over the size of its terms; and the
+/// fewest entries for which expanding saves time.
+const EXPANSION_ERROR: f64 = 1e-13;
+const LEAST_EXPANDED: u64 = 16_384;
+/// A cost shows what a step got wrong along itself alone, and the rest may be this many times more.
+const DISTRUST: f64 = 30.0;
 
 /// What a pass found at one model.
 #[derive(Clone)]
 pub(crate) struct Slope<T> {
     objective: Objective,
     cost: f64,
-    peak: f64,
+    /// The size of its rounding error, if it comes from expanding the square.
+    rounding: f64,
+    peak: Option<f64>,
     /// Minus the gradient.
     descent: Vec<Matrix<T>>,
     /// Weights of each mode's rows, whose product stands for the entries' curvatures.
@@ -48,12 +56,84 @@ pub(crate) struct Slope<T> {
     exact_gain: f64,
 }
 
+impl<T: Field> Slope<T> {
+    /// The slope of plain least squares, from the MTTKRPs of the data itself. Expanding the square
+    /// spares forming the model, and loses the digits that the model explains.
+    pub fn expanded(
+        problem: &Problem<'_, T>,
+        factors: &[Matrix<T>],
+        mut products: Vec<Matrix<T>>,
+    ) -> Self {
+        let (grams, overlap) = (grams(factors), factors[0].dot(&products[0]));
+        for (mode, product) in products.iter_mut().enumerate() {
+            product.add_scaled(-1.0, &factors[mode].times(&gram_product(&grams, &[mode])));
+        }
+        let own: f64 = gram_product(&grams, &[]).diagonal().sum();
+        Self {
+            objective: Objective::SQUARED,
+            cost: 0.5 * (problem.energy - overlap - factors[0].dot(&products[0])).max(0.0),
+            rounding: EXPANSION_ERROR * (problem.energy + own),
+            peak: None,
+            descent: products,
+            row_weights: Vec::new(),
+            exact_gain: 0.0,
+        }
+    }
+
+    fn is_exact_enough(&self, goal: Goal) -> bool {
+        self.rounding <= goal.tolerance.min(1e-4) * self.cost
+    }
+}
+
+/// A last step that no pass has measured.
+#[derive(Clone)]
+pub(crate) struct Leap {
+    /// The share of the cost that is still to gain.
+    left: f64,
+    /// The predicted gain, if `left` rests on theory alone.
+    pub unconfirmed_gain: Option<f64>,
+}
+
+impl Leap {
+    /// Compares the `measured` cost with the `expected` one. Structure in the residuals, which the
+    /// theory leaves out, shows as a difference.
+    pub fn confirm(&mut self, expected: f64, measured: f64) {
+        if let Some(gain) = self.unconfirmed_gain.take() {
+            let left = DISTRUST * (measured - expected).powi(2) / gain / measured;
+            self.left = if left.is_nan() { f64::INFINITY } else { self.left.max(left) };
+        }
+    }
+}
+
+/// The share of a step's gain that will still be left after it, if the residuals are noise. The
+/// noise's own curvature, which Gauss-Newton ignores, is about its variance times the length of the
+/// modes, and counts beside that of the weakest component.
+fn share_left<T: Field>(problem: &Problem<'_, T>, factors: &[Matrix<T>], cost: f64, gain: f64) -> f64 {
+    let energies = gram_product(&grams(factors), &[]);
+    let firmness = |(contribution, energy): (f64, f64)| contribution * contribution / energy;
+    let weakest =
+        contributions(factors).into_iter().zip(energies.diagonal()).map(firmness).fold(f64::MAX, f64::min);
+    let noise = 2.0 * cost / problem.observed as f64 * problem.shape().iter().sum::<usize>() as f64;
+    noise / weakest + (2.0 * gain / weakest).powi(2)
+}
+
+/// With a `goal`, plain least squares expands the square wherever that is exact enough for it.
 fn measure<T: Field>(
     problem: &Problem<'_, T>,
     objective: &Objective,
     factors: &[Matrix<T>],
     weigh: bool,
+    goal: Option<Goal>,
 ) -> Result<Slope<T>> {
+    let expands = *objective == Objective::SQUARED && problem.is_plain() && !problem.robust;
+    if let Some(goal) = goal.filter(|_| expands && problem.entries() >= LEAST_EXPANDED) {
+        let values = Some(Reduction::each_mode(factors));
+        let products = problem.run(&Pass { values, ..objective.pass(problem, &[]) })?.values;
+        let slope = Slope::expanded(problem, factors, products);
+        if slope.is_exact_enough(goal) {
+            return Ok(slope);
+        }
+    }
     let probes: Vec<_> =
         factors.iter().filter(|_| weigh && !objective.is_plain(problem)).map(leverage).collect();
     let mut sums = problem.run(&Pass {
@@ -74,7 +154,8 @@ fn measure<T: Field>(
     Ok(Slope {
         objective: objective.clone(),
         cost: sums.cost,
-        peak: sums.peak,
+        rounding: 0.0,
+        peak: Some(sums.peak),
         descent: sums.values,
         row_weights,
         exact_gain: 0.0,
@@ -153,24 +234,23 @@ pub(crate) fn descend<T: Field>(
     goal: Goal,
     monitor: &mut Monitor<'_>,
 ) -> Result<()> {
-    if let Some((_, left)) =
-        run.leap.take().filter(|(last, left)| last == objective && *left <= goal.tolerance)
-    {
-        (run.leap, run.end) = (Some((objective.clone(), left)), StopReason::Converged);
+    let plain = objective.is_plain(problem) && objective.ridge == 0.0;
+    run.leap.take_if(|leap| !plain || leap.left > goal.tolerance);
+    if run.leap.is_some() {
+        run.end = StopReason::Converged;
         return Ok(());
     }
     let mut here = match run.slope.take().filter(|slope| slope.objective == *objective) {
-        Some(slope) => slope,
-        None => {
+        Some(slope) if slope.is_exact_enough(goal) => slope,
+        known => {
             balance(&mut run.factors);
-            measure(problem, objective, &run.factors, true)?
+            measure(problem, objective, &run.factors, true, known.is_none().then_some(goal))?
         }
     };
     (run.cost, run.peak) = (here.cost, here.peak);
-    let plain = objective.is_plain(problem);
     // The exact matrix takes over once the cheap steps have cost as much as a few exact ones.
     let patience = dense::relative_cost(problem, run.rank())
-        .filter(|_| !plain)
+        .filter(|_| !objective.is_plain(problem))
         .map(|cost| if objective.stiffness < 0.3 { 0 } else { 8 + (4.0 * cost) as usize });
     // A swamp's long valley shows only late in conjugate gradients. Waiting for it pays when the
     // pass is what costs.
@@ -224,7 +304,11 @@ pub(crate) fn descend<T: Field>(
             break;
         }
 
-        if !is_exact && (iteration >= 2 || run.damping > Run::<T>::NEAR) {
+        let dares = plain && free && iteration == 0 && goal.daring > 0.0;
+        let bold_left = dares
+            .then(|| share_left(problem, &run.factors, here.cost, predicted) * predicted / here.cost)
+            .filter(|&left| left <= goal.daring);
+        if !is_exact && (iteration >= 2 || run.damping > Run::<T>::NEAR || bold_left.is_some()) {
             // Bending the step along the model's own curve (geodesic acceleration) needs no pass.
             let correction =
                 curvature.solve(curvature.bend(&run.factors, &step), damping + ridge, ROUGH_SOLVE);
@@ -243,10 +327,13 @@ pub(crate) fn descend<T: Field>(
         add_scaled(&mut trial, 1.0, &step);
         // When plain least squares converges fast, its last step needs no pass to confirm it.
         let left = predicted * (predicted / here.exact_gain) / here.cost;
-        if plain && free && left <= 0.1 * goal.tolerance && predicted < 1e-3 * here.cost {
+        let is_safe = plain && free && left <= 0.1 * goal.tolerance && predicted < 1e-3 * here.cost;
+        if is_safe || bold_left.is_some() {
             (run.factors, run.cost) = (trial, here.cost - predicted);
             run.record(problem, monitor);
-            (run.leap, run.end) = (Some((objective.clone(), left)), StopReason::Converged);
+            let unconfirmed_gain = bold_left.map(|_| predicted);
+            run.leap = Some(Leap { left: bold_left.unwrap_or(left), unconfirmed_gain });
+            run.end = StopReason::Converged;
             return Ok(());
         }
         let rebalanced = is_lopsided(&trial);
@@ -254,7 +341,7 @@ pub(crate) fn descend<T: Field>(
             balance(&mut trial);
         }
         let reweigh = (iteration + 1) % REWEIGH_EVERY == 0 || predicted > 0.2 * here.cost;
-        let mut there = measure(problem, objective, &trial, reweigh)?;
+        let mut there = measure(problem, objective, &trial, reweigh, (here.rounding > 0.0).then_some(goal))?;
         let gain = (here.cost - there.cost) / predicted;
         (here.exact_gain, there.exact_gain) =
             (0.0, if (gain - 1.0).abs() < 0.05 { predicted } else { 0.0 });

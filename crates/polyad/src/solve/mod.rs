@@ -74,6 +74,9 @@ pub(crate) struct Goal {
     pub tolerance: f64,
     /// The most iterations that the run may have in all.
     pub iterations: usize,
+    /// The share that a first step may leave, by theory alone, and still end the run. The caller
+    /// must then confirm its [`Leap`](gauss_newton::Leap).
+    pub daring: f64,
 }
 
 /// One start on its way to a minimum.
@@ -82,7 +85,7 @@ pub(crate) struct Run<T: Field> {
     pub factors: Vec<Matrix<T>>,
     /// The cost and the largest squared residual when they were last measured.
     pub cost: f64,
-    pub peak: f64,
+    pub peak: Option<f64>,
     pub history: Vec<f64>,
     /// Iterations that it had on a core before.
     pub earlier_steps: usize,
@@ -94,8 +97,8 @@ pub(crate) struct Run<T: Field> {
     pub damping: f64,
     /// What Gauss-Newton last measured at `factors`, to spare a pass when it goes on.
     pub slope: Option<gauss_newton::Slope<T>>,
-    /// If its last step went unmeasured: the objective, and the share of the cost still to gain.
-    pub leap: Option<(Objective, f64)>,
+    /// Its last step, if that went unmeasured.
+    pub leap: Option<gauss_newton::Leap>,
 }
 
 impl<T: Field> Run<T> {
@@ -107,7 +110,7 @@ impl<T: Field> Run<T> {
         Self {
             factors,
             cost: f64::INFINITY,
-            peak: 0.0,
+            peak: None,
             history: Vec::new(),
             earlier_steps: 0,
             end: StopReason::MaxIter,

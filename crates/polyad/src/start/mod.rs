@@ -1,8 +1,9 @@
-//! First models: from a compressed core, by algebra or at random.
+//! First models: from a compressed core or a thinned array, by algebra or at random.
 
 pub(crate) mod algebraic;
 pub(crate) mod compress;
 mod expanded;
+pub(crate) mod pilot;
 pub(crate) mod search;
 
 use polyad_kernel::{Field, Matrix};

@@ -130,6 +130,7 @@ pub(crate) fn search<T: Field>(
     let goal = Goal {
         tolerance: if known.is_some() { 1e-5 } else { 1e-3 },
         iterations: effort.iterations,
+ daring: 0.0,
     };
     let descend =
         |(mut factors, sweeps, damping): Start<T>, goal: Goal, monitor: &mut Monitor<'_>| {

@@ -1,0 +1,88 @@
+//! A least-squares start that reads a small part of a large array. A model of every few slabs has
+//! the same components as the whole, and the rows that it skipped follow by linear regression.
+
+use polyad_kernel::{Field, Matrix};
+
+use super::compress::Core;
+use super::search::{Effort, QUICK, is_surely_best, search};
+use crate::Result;
+use crate::algebra::{balance, gram_product, grams};
+use crate::constraint::Rules;
+use crate::monitor::Monitor;
+use crate::problem::Problem;
+use crate::random::Generator;
+use crate::solve::{Objective, Run};
+use crate::source::{Pass, Reduction};
+
+/// Below this many entries, reading them all costs less than the pilot's small algebra.
+const LEAST_ENTRIES: u64 = 100_000;
+/// The most entries of the whole for each that the pilot sees. Its squared error is about this
+/// many times the final one, which one Gauss-Newton step must mend.
+const MOST_THINNING: usize = 36;
+/// The fewest entries that it sees, in all and for each of its parameters.
+const LEAST_SEEN: usize = 8192;
+const SEEN_FOR_PARAMETER: usize = 12;
+/// A pilot's core holds little noise, so its components must stand far above the residual.
+const MARGIN: f64 = 5.0;
+
+/// For each mode, the distance between the slabs that the pilot sees; if that saves enough.
+fn steps(shape: &[usize], thinnable: &[usize], rank: usize) -> Option<Vec<usize>> {
+    // More modes tell the components apart with fewer slabs each.
+    let least = if shape.len() > 3 { rank.max(4) } else { (rank + rank / 4 + 2).max(8) };
+    let mut steps = vec![1; shape.len()];
+    let allowed = |steps: &[usize]| {
+        let lengths = shape.iter().zip(steps).map(|(size, &step)| size.div_ceil(step));
+        let parameters = rank * lengths.clone().sum::<usize>();
+        steps.iter().product::<usize>() <= MOST_THINNING
+            && lengths.clone().zip(steps).all(|(length, &step)| step == 1 || length >= least)
+            && lengths.product::<usize>() >= LEAST_SEEN.max(SEEN_FOR_PARAMETER * parameters)
+    };
+    for _ in 1..MOST_THINNING {
+        for &mode in thinnable {
+            steps[mode] += 1;
+            steps[mode] -= usize::from(!allowed(&steps));
+        }
+    }
+    (steps.iter().product::<usize>() >= 3).then_some(steps)
+}
+
+/// The start, if `problem` is a large array whose thinned model is beyond doubt. `problem` need
+/// not be surveyed.
+pub(crate) fn pilot<T: Field>(
+    problem: &Problem<'_, T>,
+    rank: usize,
+    rng: &mut Generator,
+    monitor: &mut Monitor<'_>,
+) -> Result<Option<Run<T>>> {
+    let Some(array) = problem.array().filter(|_| problem.entries() >= LEAST_ENTRIES) else {
+        return Ok(None);
+    };
+    let Some(steps) = steps(problem.shape(), &array.slow_modes(), rank) else { return Ok(None) };
+    let thinned = array.thinned(&steps);
+    let core = Core::of_data(&problem.part(&thinned), &Objective::SQUARED, rank, rng, monitor)?;
+    let Some(core) = core.filter(|core| core.energy().is_normal()) else { return Ok(None) };
+    let effort = Effort { starts: 1, iterations: QUICK, negligible: 0.0, threads: problem.threads };
+    let run =
+        search(&core, rank, &Rules::default(), None, effort, rng, monitor)?.runs.swap_remove(0);
+    if run.history.len() >= QUICK || !is_surely_best(&run, 2.0 * MARGIN * run.cost, QUICK) {
+        return Ok(None);
+    }
+
+    let regress = |steps: &[usize], factors: &[Matrix<T>], mode: usize| -> Result<Matrix<T>> {
+        let view = array.thinned(steps);
+        let part = problem.part(&view);
+        let values = Some(Reduction::keeping(factors, mode..mode + 1));
+        let sums = part.run(&Pass { values, ..Pass::new(&part.reading, &[]) })?;
+        Ok(sums.values[0].times(&gram_product(&grams(factors), &[mode]).semidefinite_inverse()))
+    };
+    let mut whole = run.factors.clone();
+    for mode in (0..steps.len()).filter(|&mode| steps[mode] > 1) {
+        let (mut steps, mut factors) = (steps.clone(), run.factors.clone());
+        (steps[mode], factors[mode]) = (1, Matrix::zeros(problem.shape()[mode], rank));
+        whole[mode] = regress(&steps, &factors, mode)?;
+    }
+    balance(&mut whole);
+    let is_finite = whole.iter().all(|factor| factor.finite().is_some());
+    Ok(is_finite
+        .then(|| Run { earlier_steps: run.history.len(), ..Run::new(whole, Run::<T>::NEAR) }))
+}
