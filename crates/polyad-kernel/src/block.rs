@@ -142,11 +142,13 @@ impl<'a> Block<'a> {
     }
 
     /// The length of each mode.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// How the numbers are stored.
+    #[inline]
     pub fn number_type(&self) -> NumberType {
         self.number_type
     }
@@ -198,6 +200,7 @@ impl<'a> Block<'a> {
         values
     }
 
+    #[inline]
     pub(crate) fn strides(&self) -> &[isize] {
         &self.strides
     }

@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 
-use crate::gemm::{DotProducts, Lookahead, Product};
+use crate::gemm::{DotProducts, Product};
 use crate::layout::{Side, Task};
+use crate::lookahead::Lookahead;
 use crate::simd::{Aligned, MAX_LANES, vectorized};
 use crate::{Field, Matrix};
 

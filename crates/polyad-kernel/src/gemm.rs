@@ -2,70 +2,8 @@
 //! they go, so that reading the data overlaps the arithmetic.
 #![allow(unsafe_code)]
 
+use crate::lookahead::Lookahead;
 use crate::simd::{Lanes, MAX_LANES, Simd, WithSimd, dispatch};
-
-const CACHE_LINE: usize = 64;
-
-/// The part of the next tile that has not been requested from memory yet.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Lookahead {
-    /// Address of the current row. It is only ever a hint, never read.
-    pub row: usize,
-    pub row_bytes: usize,
-    pub row_stride: isize,
-    pub rows: usize,
-    pub offset: usize,
-    /// Bytes to request per 256 multiply-adds.
-    pub pace: usize,
-}
-
-impl Lookahead {
-    /// The stretch to request over `steps` steps of `work` multiply-adds each. Requests must be
-    /// spread evenly: a burst fills the processor's queue and stalls the arithmetic.
-    #[inline(always)]
-    fn take(&mut self, steps: usize, work: usize) -> Stretch {
-        let address = self.row + self.offset;
-        if self.rows == 0 {
-            return Stretch { address, step: 0 };
-        }
-        let step = (work * self.pace).div_ceil(256).min(2 * CACHE_LINE);
-        self.offset += step * steps;
-        if self.offset >= self.row_bytes {
-            self.rows -= 1;
-            if self.rows > 0 {
-                (self.row, self.offset) = (self.row.wrapping_add_signed(self.row_stride), 0);
-            }
-        }
-        Stretch { address, step }
-    }
-}
-
-/// Memory that a loop requests as it runs.
-struct Stretch {
-    address: usize,
-    step: usize,
-}
-
-impl Stretch {
-    #[inline(always)]
-    fn request(&mut self) {
-        prefetch(self.address);
-        prefetch(self.address + CACHE_LINE);
-        self.address += self.step;
-    }
-}
-
-#[inline(always)]
-fn prefetch(address: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint that cannot fault, and every x86-64 processor has it.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address as *const i8);
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
-}
 
 /// `C = A B` or `C += A B`. `B` and `C` are row-major with rows of `width`, a multiple of
 /// [`MAX_LANES`]; `A` is `height` × `depth` with the given strides.
@@ -150,9 +88,9 @@ impl Product<'_> {
             let a = self.a.as_ptr().add(at[0] * row_stride);
             let b = self.b.as_ptr().add(at[1]);
             let c = self.c.as_mut_ptr().add(at[0] * width + at[1]);
-            let mut stretch = self.ahead.take(self.depth, ROWS * VECTORS * lanes);
+            let (mut ahead, step) = (*self.ahead, self.ahead.step(ROWS * VECTORS * lanes));
             for k in 0..self.depth {
-                stretch.request();
+                ahead.request(step);
                 let mut right = [sums[0][0]; VECTORS];
                 for v in 0..VECTORS {
                     right[v] = load(simd, b.add(k * width + v * lanes));
@@ -164,6 +102,7 @@ impl Product<'_> {
                     }
                 }
             }
+            *self.ahead = ahead;
             for r in 0..ROWS {
                 for v in 0..VECTORS {
                     let to = c.add(r * width + v * lanes);
@@ -214,9 +153,9 @@ impl DotProducts<'_> {
             let a = self.a.as_ptr().add(at[0] * depth);
             let b = self.b.as_ptr().add(at[1] * depth);
             let c = self.c.as_mut_ptr().add(at[0] * self.width + at[1]);
-            let mut stretch = self.ahead.take(depth / S::F64_LANES, ROWS * COLUMNS * S::F64_LANES);
+            let (mut ahead, step) = (*self.ahead, self.ahead.step(ROWS * COLUMNS * S::F64_LANES));
             for vector in 0..depth / S::F64_LANES {
-                stretch.request();
+                ahead.request(step);
                 let k = vector * S::F64_LANES;
                 let mut left = [sums[0][0]; ROWS];
                 for r in 0..ROWS {
@@ -229,6 +168,7 @@ impl DotProducts<'_> {
                     }
                 }
             }
+            *self.ahead = ahead;
             for r in 0..ROWS {
                 for column in 0..COLUMNS {
                     *c.add(r * self.width + column) += sums[r][column].sum();

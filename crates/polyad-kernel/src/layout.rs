@@ -30,6 +30,10 @@ impl Side<'_> {
         self.modes.iter().map(|&mode| self.chunk.values.shape()[mode]).product()
     }
 
+    pub fn fastest(&self) -> usize {
+        self.modes[self.modes.len() - 1]
+    }
+
     /// Splits `range` into runs along the fastest mode. `visit` gets the index in the whole tensor
     /// of a run's first entry, by position in `modes`, and the run's place within `range`.
     #[inline(always)]
@@ -76,7 +80,7 @@ impl Side<'_> {
 
     /// [`Side::position`] of each entry in `range`.
     pub fn positions(&self, range: Range<usize>) -> Vec<u64> {
-        let step = self.position_step(self.modes[self.modes.len() - 1]);
+        let step = self.position_step(self.fastest());
         let mut positions = Vec::with_capacity(range.len());
         self.runs(range.clone(), |_, run| {
             let first = self.position(range.start + run.start);

@@ -8,6 +8,7 @@ mod field;
 mod gemm;
 mod layout;
 mod linalg;
+mod lookahead;
 mod loss;
 mod matrix;
 mod pass;

@@ -5,7 +5,7 @@ use faer::linalg::solvers::{DenseSolveCore, Solve};
 use faer::{Accum, Conj, MatMut, MatRef, Par, Side};
 
 use crate::simd::clear_upper_registers;
-use crate::{Matrix, Rows, c64};
+use crate::{Field, Matrix, Rows, c64};
 
 /// How a product reads an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,16 @@ pub enum Op {
     Conjugate,
     /// Transposed and conjugated.
     Adjoint,
+}
+
+impl Op {
+    pub(crate) fn transposes(self) -> bool {
+        matches!(self, Self::Transpose | Self::Adjoint)
+    }
+
+    fn conjugates(self) -> bool {
+        matches!(self, Self::Conjugate | Self::Adjoint)
+    }
 }
 
 /// The dense algebra of a field. [`Matrix`] has the convenient forms.
@@ -48,14 +58,60 @@ fn view<'a, T>(rows: Rows<'a, T>) -> MatRef<'a, T> {
 }
 
 fn operand<'a, T>((rows, op): (Rows<'a, T>, Op)) -> (MatRef<'a, T>, Conj) {
-    let matrix =
-        if matches!(op, Op::Transpose | Op::Adjoint) { view(rows).transpose() } else { view(rows) };
-    (matrix, if matches!(op, Op::Conjugate | Op::Adjoint) { Conj::Yes } else { Conj::No })
+    let matrix = if op.transposes() { view(rows).transpose() } else { view(rows) };
+    (matrix, if op.conjugates() { Conj::Yes } else { Conj::No })
 }
 
-fn owned<T: crate::Field>(matrix: MatRef<'_, T>) -> Matrix<T> {
+fn owned<T: Field>(matrix: MatRef<'_, T>) -> Matrix<T> {
     clear_upper_registers();
     Matrix::from_fn(matrix.nrows(), matrix.ncols(), |row, column| matrix[(row, column)])
+}
+
+/// Real multiply-adds of a product that plain loops finish before faer has chosen its kernel.
+const SMALL_WORK: usize = 600;
+
+/// Forms a small product with few columns, whose rows then stay in registers. Returns whether it did.
+fn small_product<T: Field>(
+    out: &mut Matrix<T>,
+    accumulate: bool,
+    (a, a_op): (Rows<'_, T>, Op),
+    (b, b_op): (Rows<'_, T>, Op),
+) -> bool {
+    fn run<T: Field, const WIDTH: usize>(
+        out: &mut [T],
+        accumulate: bool,
+        a: impl Fn(usize, usize) -> T,
+        (b, conjugate): (&[T], bool),
+    ) {
+        for (row, out) in out.as_chunks_mut::<WIDTH>().0.iter_mut().enumerate() {
+            let mut sums = if accumulate { *out } else { [T::ZERO; WIDTH] };
+            for (k, right) in b.as_chunks::<WIDTH>().0.iter().enumerate() {
+                let left = a(row, k);
+                for (sum, &right) in sums.iter_mut().zip(right) {
+                    *sum += left * if conjugate { right.conj() } else { right };
+                }
+            }
+            *out = sums;
+        }
+    }
+    if b_op.transposes() || out.values().len() * b.rows * T::PARTS * T::PARTS > SMALL_WORK {
+        return false;
+    }
+    let steps = if a_op.transposes() { (1, a.columns) } else { (a.columns, 1) };
+    let left = |row: usize, k: usize| {
+        let value = a.values[row * steps.0 + k * steps.1];
+        if a_op.conjugates() { value.conj() } else { value }
+    };
+    macro_rules! widths {
+        ($($width:literal)*) => {
+            match b.columns {
+                $($width => run::<T, $width>(out.values_mut(), accumulate, left, (b.values, b_op.conjugates())),)*
+                _ => return false,
+            }
+        };
+    }
+    widths!(1 2 3 4 5 6 7 8);
+    true
 }
 
 macro_rules! linalg {
@@ -67,6 +123,9 @@ macro_rules! linalg {
                 a: (Rows<'_, Self>, Op),
                 b: (Rows<'_, Self>, Op),
             ) {
+                if small_product(out, accumulate, a, b) {
+                    return;
+                }
                 let ((a, a_conj), (b, b_conj)) = (operand(a), operand(b));
                 let (rows, columns) = (out.rows(), out.columns());
                 // faer's kernels want a column-major result, which the transpose is.
@@ -87,8 +146,7 @@ macro_rules! linalg {
 
             fn hermitian_eigen(matrix: &Matrix<Self>) -> Option<(Vec<f64>, Matrix<Self>)> {
                 let eigen = view(matrix.finite()?.all()).self_adjoint_eigen(Side::Lower).ok()?;
-                let values =
-                    eigen.S().column_vector().iter().rev().map(|&value| crate::Field::re(value));
+                let values = eigen.S().column_vector().iter().rev().map(|&value| Field::re(value));
                 Some((values.collect(), owned(eigen.U().reverse_cols())))
             }
 
@@ -99,7 +157,7 @@ macro_rules! linalg {
 
             fn svd(matrix: &Matrix<Self>) -> Option<(Matrix<Self>, Vec<f64>, Matrix<Self>)> {
                 let svd = view(matrix.finite()?.all()).thin_svd().ok()?;
-                let values = svd.S().column_vector().iter().map(|&value| crate::Field::re(value));
+                let values = svd.S().column_vector().iter().map(|&value| Field::re(value));
                 Some((owned(svd.U()), values.collect(), owned(svd.V())))
             }
 

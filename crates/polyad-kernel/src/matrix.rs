@@ -191,12 +191,14 @@ impl<T: Field> Matrix<T> {
     }
 
     /// `self += factor * other`.
+    #[inline(always)]
     pub fn add_scaled(&mut self, factor: f64, other: &Self) {
         let pairs = T::parts_mut(&mut self.values).iter_mut().zip(T::parts(&other.values));
         pairs.for_each(|(ours, theirs)| *ours += factor * theirs);
     }
 
     /// Multiplies every entry by `factor`.
+    #[inline(always)]
     pub fn scale(&mut self, factor: f64) {
         T::parts_mut(&mut self.values).iter_mut().for_each(|value| *value *= factor);
     }
@@ -234,12 +236,13 @@ impl<T: Field> Matrix<T> {
     }
 
     /// The real inner product `Re Σ conj(self) other`.
+    #[inline(always)]
     pub fn dot(&self, other: &Self) -> f64 {
-        let (ours, our_tail) = T::parts(&self.values).as_chunks::<4>();
-        let (theirs, their_tail) = T::parts(&other.values).as_chunks::<4>();
-        let mut sums = [0.0; 4];
+        let (ours, our_tail) = T::parts(&self.values).as_chunks::<8>();
+        let (theirs, their_tail) = T::parts(&other.values).as_chunks::<8>();
+        let mut sums = [0.0; 8];
         for (ours, theirs) in ours.iter().zip(theirs) {
-            (0..4).for_each(|lane| sums[lane] += ours[lane] * theirs[lane]);
+            (0..8).for_each(|lane| sums[lane] += ours[lane] * theirs[lane]);
         }
         sums.iter().sum::<f64>() + our_tail.iter().zip(their_tail).map(|(a, b)| a * b).sum::<f64>()
     }
@@ -263,9 +266,9 @@ impl<T: Field> Matrix<T> {
 
     /// `op(self) other_op(other)`.
     pub fn product(&self, op: Op, other: &Self, other_op: Op) -> Self {
-        let flips = |op| matches!(op, Op::Transpose | Op::Adjoint);
-        let rows = if flips(op) { self.columns } else { self.rows };
-        let mut out = Self::zeros(rows, if flips(other_op) { other.rows } else { other.columns });
+        let rows = if op.transposes() { self.columns } else { self.rows };
+        let mut out =
+            Self::zeros(rows, if other_op.transposes() { other.rows } else { other.columns });
         T::multiply(&mut out, false, (self.all(), op), (other.all(), other_op));
         out
     }

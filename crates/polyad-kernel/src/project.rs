@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use crate::contract::{ColumnFactor, in_c_order};
-use crate::gemm::Lookahead;
 use crate::layout::{Side, Task};
+use crate::lookahead::Lookahead;
 use crate::simd::Aligned;
 use crate::{Field, Matrix, Op};
 

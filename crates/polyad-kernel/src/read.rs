@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use crate::block::Columns;
-use crate::gemm::Lookahead;
 use crate::layout::{Side, Task};
+use crate::lookahead::Lookahead;
 use crate::simd::{Aligned, vectorized};
 use crate::{Block, PassError, Reading};
 
@@ -229,31 +229,18 @@ impl<'a> Reader<'a> {
 
     /// The memory of the tile after `tile`, to be requested over `work` multiply-adds a real number.
     pub fn lookahead(&self, tile: usize, work: usize) -> Lookahead {
-        let (Some(step), true) = (self.values.row_step, self.values.columns.is_empty()) else {
-            return Lookahead::default();
-        };
-        let (row, tile) = if tile + 1 < self.task.tiles_across() {
-            (self.rows.start, tile + 1)
+        let (grid, is_last) = (&self.values, tile + 1 == self.task.tiles_across());
+        let (row, tile) = if is_last { (self.rows.end, 0) } else { (self.rows.start, tile + 1) };
+        let (columns, size) = (self.task.tile_columns(tile), grid.block.number_type().size());
+        // Rows without one step are mostly the fastest row mode's step apart.
+        let step = grid.row_step.unwrap_or(grid.block.strides()[self.sides[0].fastest()]);
+        let first = grid.rows[0] + (row - self.rows.start) as isize * step;
+        let address = grid.block.address(first + grid.packed_offset(columns.start));
+        let pace = if grid.columns.is_empty() {
+            (256 * size).div_ceil(self.parts * work.max(1))
         } else {
-            (self.rows.end, 0)
+            0
         };
-        let (columns, size) =
-            (self.task.tile_columns(tile), self.values.block.number_type().size());
-        let (mut rows, mut row_bytes) =
-            ((self.task.rows.end - row).min(self.task.height), columns.len() * size);
-        if row_bytes as isize == step {
-            (rows, row_bytes) = (rows.min(1), rows * row_bytes);
-        }
-        Lookahead {
-            row: self
-                .values
-                .block
-                .address(row as isize * step + self.values.packed_offset(columns.start)),
-            row_bytes,
-            row_stride: step,
-            rows,
-            offset: 0,
-            pace: (256 * size).div_ceil(self.parts * work.max(1)),
-        }
+        Lookahead::new(address, columns.len() * size, step, pace)
     }
 }

@@ -1,12 +1,16 @@
 //! Applies a penalty to one tile: residuals in, influences and weights out. There is one call a
 //! tile, so the products around it are compiled once for all penalties.
 
+use crate::lookahead::Lookahead;
 use crate::loss::{ABSOLUTE_REACH, BOUNDED_REACH, HUBER_REACH};
 use crate::simd::{Lanes, Simd, WithSimd};
 use crate::{Emit, Grouping, Penalty, PenaltyTable, c64};
 
 /// A robust penalty cuts residuals here, in units of the data's typical size, so that squares cannot overflow.
 const LARGEST_RESIDUAL: f64 = 1e100;
+
+/// Reweighting a real number takes about as long as this many multiply-adds.
+pub(crate) const REWEIGHTING_WORK: usize = 8;
 
 /// Sums over the observed real numbers of a tile.
 #[derive(Clone, Copy, Default)]
@@ -32,6 +36,7 @@ pub(crate) struct Reweight<'a> {
     pub penalty: &'a Penalty,
     pub grouping: Grouping,
     pub emit: Emit,
+    pub ahead: &'a mut Lookahead,
 }
 
 /// A penalty on vectors, which keeps its own running total.
@@ -182,6 +187,11 @@ impl WithSimd for Reweight<'_> {
     }
 }
 
+/// The loops: for any tile, and for two kinds of `emit` on real numbers without weights.
+const GENERAL: u8 = 0;
+const INFLUENCE: u8 = 1;
+const SQUARES: u8 = 2;
+
 impl Reweight<'_> {
     #[inline(always)]
     fn apply<S: Simd>(self, simd: S, penalty: impl Running<S>) -> TileSums {
@@ -189,23 +199,31 @@ impl Reweight<'_> {
         // is real data, as long as its parts stay apart.
         let apart = !self.complex
             || (self.complete && self.grouping == Grouping::Parts && !self.keep_weights);
-        match (apart && self.prior.is_none() && self.emit == Emit::Influence, self.complete) {
-            (true, true) => self.walk::<S, true, true>(simd, penalty),
-            (true, false) => self.walk::<S, true, false>(simd, penalty),
-            (false, _) => self.walk::<S, false, false>(simd, penalty),
+        let is_plain = apart && self.prior.is_none();
+        match (self.emit, self.complete) {
+            (Emit::Influence, true) if is_plain => self.walk::<S, INFLUENCE, true>(simd, penalty),
+            (Emit::Influence, false) if is_plain => self.walk::<S, INFLUENCE, false>(simd, penalty),
+            (Emit::Squares { .. }, true) if is_plain && !penalty.is_robust() => {
+                self.walk::<S, SQUARES, true>(simd, penalty)
+            }
+            _ => self.walk::<S, GENERAL, false>(simd, penalty),
         }
     }
 
     #[inline(always)]
-    fn walk<S: Simd, const PLAIN: bool, const COMPLETE: bool>(
+    fn walk<S: Simd, const CASE: u8, const COMPLETE: bool>(
         self,
         simd: S,
         mut penalty: impl Running<S>,
     ) -> TileSums {
-        let complex = !PLAIN && self.complex;
+        let complex = CASE == GENERAL && self.complex;
         let paired = complex && self.grouping == Grouping::Entry;
-        let emit = if PLAIN { Emit::Influence } else { self.emit };
-        let prior = if PLAIN { None } else { self.prior.map(|prior| S::as_simd_f64s(prior).0) };
+        let emit = match (CASE, self.emit) {
+            (INFLUENCE, _) => Emit::Influence,
+            (SQUARES, Emit::Influence | Emit::WeightedData) => unreachable!(),
+            (_, emit) => emit,
+        };
+        let prior = self.prior.filter(|_| CASE == GENERAL).map(|prior| S::as_simd_f64s(prior).0);
         let (zero, one) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
         let real_lanes = Lanes(simd, bytemuck::cast(simd.splat_c64s(c64::new(1.0, 0.0))));
         let (lowest, highest) = (one.constant(-LARGEST_RESIDUAL), one.constant(LARGEST_RESIDUAL));
@@ -213,7 +231,9 @@ impl Reweight<'_> {
         let length = self.values.len();
         let values = S::as_mut_simd_f64s(self.values).0;
         let models = S::as_mut_simd_f64s(self.model).0;
+        let (mut ahead, step) = (*self.ahead, self.ahead.step(REWEIGHTING_WORK * S::F64_LANES));
         for (at, (value, model)) in values.iter_mut().zip(models).enumerate() {
+            ahead.request(step.min(8 * S::F64_LANES));
             let x = Lanes(simd, *value);
             let fitted = if self.has_model { Lanes(simd, *model) } else { zero };
             // A complex entry is missing if either part is.
@@ -252,6 +272,7 @@ impl Reweight<'_> {
                 *model = if complex { weight * real_lanes } else { weight }.1;
             }
         }
+        *self.ahead = ahead;
         TileSums {
             penalty: penalty.total() * if paired { 0.5 } else { 1.0 },
             energy: energy.sum(),

@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use crate::contract::{Contraction, Window};
-use crate::gemm::Lookahead;
 use crate::layout::{Layout, Side, Task};
+use crate::lookahead::Lookahead;
 use crate::pass::keep_largest;
 use crate::project::Projection;
 use crate::read::Reader;
-use crate::reweight::{Reweight, TileSums};
+use crate::reweight::{REWEIGHTING_WORK, Reweight, TileSums};
 use crate::simd::{Aligned, dispatch};
 use crate::{
     Chunk, Emit, Field, Matrix, Outlier, Pass, PassError, Penalty, Reduction, Sums, Threads,
@@ -164,7 +164,6 @@ fn walk<T: Field>(pass: &Pass<'_, T>, sides: [Side<'_>; 2], task: &Task) -> Task
     let mut model = (has_model && !shared)
         .then(|| Contraction::new(sides, task, &pass.model, &[], true).operands);
     let model_work = pass.model.first().map_or(0, Matrix::columns) * T::PARTS;
-    let work = model_work + values.iter().chain(&weights).map(Reducer::work).sum::<usize>();
 
     let mut reader = Reader::new(sides, task, &pass.reading);
     let mut tiles = Aligned::zeros(2 * task.height * task.width);
@@ -175,6 +174,9 @@ fn walk<T: Field>(pass: &Pass<'_, T>, sides: [Side<'_>; 2], task: &Task) -> Task
         && pass.emit == Emit::Influence
         && values.is_some()
         && weights.is_none();
+    let work = model_work
+        + values.iter().chain(&weights).map(Reducer::work).sum::<usize>()
+        + if as_read { 0 } else { REWEIGHTING_WORK };
     let (mut sums, mut listing) = (Sums::default(), Listing::new(pass.emit));
     for first in task.rows.clone().step_by(task.height) {
         let rows = first..(first + task.height).min(task.rows.end);
@@ -208,6 +210,7 @@ fn walk<T: Field>(pass: &Pass<'_, T>, sides: [Side<'_>; 2], task: &Task) -> Task
                 grouping: pass.grouping,
                 emit: pass.emit,
                 complete: pass.reading.complete,
+                ahead,
             };
             let length = reweight.values.len();
             let found = if as_read {

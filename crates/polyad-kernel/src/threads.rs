@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-/// Waiting for a helper by spinning is quicker than sleeping, up to about this long.
+/// Waiting by spinning is quicker than sleeping, up to about this long.
 const SPIN: Duration = Duration::from_micros(300);
 
 /// The process that built the pool, and the pool. No lock guards it: a fork could inherit one held.
@@ -71,6 +71,7 @@ impl Threads {
                 scope.spawn(|_| {
                     drain();
                     finished.fetch_add(1, Ordering::Relaxed);
+                    pool.1.spawn(linger);
                 });
             }
             drain();
@@ -79,6 +80,14 @@ impl Threads {
                 std::thread::yield_now();
             }
         });
+    }
+}
+
+/// Keeps a helper awake until its next job. Waking takes as long as a pass over a small tensor.
+fn linger() {
+    let start = Instant::now();
+    while rayon::yield_now() == Some(rayon::Yield::Idle) && start.elapsed() < SPIN {
+        std::thread::yield_now();
     }
 }
 

@@ -2,12 +2,13 @@
 //!
 //! `cargo bench -p polyad --bench passes`; set `RAYON_NUM_THREADS=1` for one core.
 
+use std::borrow::Cow;
 use std::hint::black_box;
 use std::time::Instant;
 
 use polyad::algebra::{Linalg, Matrix, Op, simd};
 use polyad::ndarray::ArrayD;
-use polyad::source::{Pass, Penalty, Reading, Reduction, Source};
+use polyad::source::{Emit, Pass, Penalty, Reading, Reduction, Source};
 use polyad::{Element, Field, Tensor, Threads, c64, random, text};
 
 /// The least time of several runs, in seconds.
@@ -63,33 +64,30 @@ fn time_passes<E: Element>(
         Reading { complete: true, ..Reading::default() },
     );
     let (alone, modelled) = (Pass::new(&reading, &[]), Pass::new(&reading, &factors));
-    let gradient = Pass { values: Some(Reduction::each_mode(&factors)), ..modelled };
+    let gradient = Pass { values: Some(Reduction::each_mode(&factors)), ..modelled.clone() };
+    let (unread, ones) = (
+        Reading::default(),
+        shape.iter().map(|&size| Matrix::filled(size, 1, Field::ONE)).collect::<Vec<_>>(),
+    );
+    let sketch = Pass { values: Some(Reduction::each_mode(&factors)), ..alone.clone() };
+    let emit = Emit::Squares { cap: 1e4, list_above: 1e4, most: 1 };
+    let core = Some(Reduction::Project { bases: factors.as_slice().into() });
     let passes = [
-        ("scan", 0, alone.clone()),
-        (
-            "core",
-            1,
-            Pass {
-                values: Some(Reduction::Project { bases: factors.as_slice().into() }),
-                ..alone.clone()
-            },
-        ),
-        ("sketch", 2, Pass { values: Some(Reduction::each_mode(&factors)), ..alone }),
-        ("gradient", 3, gradient.clone()),
-        ("Cauchy gradient", 3, Pass { penalty: Penalty::Logarithmic(1.0), ..gradient }),
+        (1, Pass { values: core, ..alone }),
+        (2, sketch.clone()),
+        (2, Pass { reading: Cow::Borrowed(&unread), ..sketch }),
+        (3, Pass { penalty: Penalty::Logarithmic(1.0), ..gradient }),
+        (1, Pass { emit, values: Some(Reduction::each_mode(&ones)), ..modelled }),
     ];
-    for (kind, products, pass) in passes {
+    print!("| {name} {}, rank {rank} |", text::shape(shape));
+    for (products, pass) in passes {
         let seconds = best_time(|| drop(black_box(tensor.run(&pass, Threads::ALL))));
         let operations = 2 * products * rank * data.len() * <E::Field>::PARTS.pow(2);
-        let shares =
-            [operations as f64 / limits.0, (data.len() * size_of::<E>()) as f64 / limits.1]
-                .map(|least| 100.0 * least / seconds);
-        let (shape, time) = (text::shape(shape), text::number(1e3 * seconds));
-        println!(
-            "{name} {shape:<20} rank {rank:<3} {kind:<16} {time:>9} ms {:4.0}% of GEMM {:4.0}% of memory",
-            shares[0], shares[1]
-        );
+        let least =
+            (operations as f64 / limits.0).max((data.len() * size_of::<E>()) as f64 / limits.1);
+        print!(" {:.0}% |", 100.0 * least / seconds);
     }
+    println!();
 }
 
 fn main() {
@@ -100,11 +98,13 @@ fn main() {
         limits.0 / 1e9,
         limits.1 / 1e9
     );
+    println!("\n| data | Tucker core | sketch | survey | Cauchy gradient | inspection |");
+    println!("| --- | --: | --: | --: | --: | --: |");
     let cases: [(&[usize], usize); 7] = [
-        (&[8, 8, 20], 2),
-        (&[64, 12, 10, 60], 4),
-        (&[100, 100, 100], 10),
-        (&[15, 40, 7000], 8),
+        (&[300, 280, 260], 1),
+        (&[70, 60, 80, 50], 4),
+        (&[200, 220, 240], 10),
+        (&[30, 80, 7000], 8),
         (&[400, 300, 200], 5),
         (&[250, 250, 250], 16),
         (&[300, 300, 300], 48),

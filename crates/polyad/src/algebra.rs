@@ -40,6 +40,30 @@ pub fn compose<T: Field>(factors: &[Matrix<T>]) -> Vec<T> {
         .into_vec()
 }
 
+/// The model's value at each index. `indices` holds one after another.
+pub(crate) fn evaluate<T: Field>(factors: &[Matrix<T>], indices: &[usize]) -> Vec<T> {
+    /// Components that are multiplied together, as one short vector.
+    const GROUP: usize = 4;
+    let (rank, mut values) = (factors[0].columns(), vec![T::ZERO; indices.len() / factors.len()]);
+    for first in (0..rank).step_by(GROUP) {
+        let group =
+            |row: &[T]| std::array::from_fn(|f| row.get(first + f).copied().unwrap_or(T::ZERO));
+        let rows = |factor: &Matrix<T>| factor.values().chunks_exact(rank).map(group).collect();
+        let groups: Vec<Vec<[T; GROUP]>> = factors.iter().map(rows).collect();
+        for (value, index) in values.iter_mut().zip(indices.chunks_exact(factors.len())) {
+            let mut product = groups[0][index[0]];
+            for (rows, &row) in groups[1..].iter().zip(&index[1..]) {
+                product
+                    .iter_mut()
+                    .zip(rows[row])
+                    .for_each(|(product, loading)| *product *= loading);
+            }
+            *value += (product[0] + product[2]) + (product[1] + product[3]);
+        }
+    }
+    values
+}
+
 /// The unfolding whose rows are the slabs of `mode`; the other modes keep their order.
 pub fn unfold<T: Field>(values: &[T], shape: &[usize], mode: usize) -> Matrix<T> {
     let inner: usize = shape[mode + 1..].iter().product();

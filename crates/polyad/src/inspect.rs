@@ -4,7 +4,7 @@ use polyad_kernel::{Field, Matrix};
 
 use crate::diagnose::diverging;
 use crate::model::rotate_to_svd;
-use crate::noise::{Noise, Residuals};
+use crate::noise::{Noise, median};
 use crate::plan::{Candidate, Planner};
 use crate::problem::Problem;
 use crate::source::{Emit, Pass, Reading, Reduction, Sums};
@@ -18,6 +18,7 @@ pub(crate) const MOST_OUTLIERS: usize = 1000;
 const OUTLIER_SIZE: f64 = 3.0;
 
 /// What one pass shows of a model's residuals.
+#[derive(Clone)]
 pub(crate) struct Inspection<T: Field> {
     factors: Vec<Matrix<T>>,
     reading: Reading,
@@ -29,8 +30,8 @@ pub(crate) struct Inspection<T: Field> {
 }
 
 impl<T: Field> Inspection<T> {
-    pub fn new(problem: &Problem<'_, T>, factors: &[Matrix<T>]) -> Result<Self> {
-        let residuals = Residuals::new(problem, factors);
+    fn new(problem: &Problem<'_, T>, factors: &[Matrix<T>]) -> Result<Self> {
+        let residuals = problem.residuals(factors);
         let threshold = (OUTLIER_SIZE * residuals.quantile(0.9)).max(100.0 * residuals.floor);
         // Listing starts where the sample expects several times the most that are kept.
         let listed = (4.0 * MOST_OUTLIERS as f64 / problem.observed as f64)
@@ -44,14 +45,35 @@ impl<T: Field> Inspection<T> {
         let (factors, reading) = (factors.to_vec(), problem.reading.clone());
         Ok(Self { factors, reading, threshold, free_share: residuals.free_share, sums })
     }
+
+    /// The energy of the residuals that lies in outliers, or in slabs above the typical one.
+    pub fn uneven_energy(&self) -> f64 {
+        let of_mode = |slabs: &Matrix<T>| {
+            let slabs: Vec<f64> = slabs.column(0).map(|sum| sum.re() + sum.im()).collect();
+            let typical = median(slabs.clone());
+            2.0 * self.sums.cost - slabs.iter().map(|sum| sum.min(typical)).sum::<f64>()
+        };
+        self.sums.values.iter().map(of_mode).fold(0.0, f64::max)
+    }
+}
+
+impl<T: Field> Planner<'_, T> {
+    /// The inspection of a model. The last is kept, since it is most often of the final one.
+    pub(crate) fn inspect(&mut self, factors: &[Matrix<T>]) -> Result<&Inspection<T>> {
+        let known = self.inspection.take();
+        let known =
+            known.filter(|known| known.factors == factors && known.reading == self.problem.reading);
+        Ok(self
+            .inspection
+            .insert(known.map_or_else(|| Inspection::new(&self.problem, factors), Ok)?))
+    }
 }
 
 pub(crate) fn conclude<T: Field>(
     planner: &mut Planner<'_, T>,
     best: Candidate<T>,
 ) -> Result<Fit<T>> {
-    let (Candidate { mut run, verdict }, earlier) = (best, planner.inspection.take());
-    let (problem, unit) = (&planner.problem, planner.problem.residual_unit());
+    let (Candidate { mut run, verdict }, problem) = (best, &planner.problem);
     // The data says nothing about the loadings of a slab that has none.
     for (mode, slabs) in
         problem.coverage.iter().enumerate().filter(|(mode, _)| !problem.rules.determine(*mode))
@@ -60,9 +82,8 @@ pub(crate) fn conclude<T: Field>(
             .scale_rows(&slabs.iter().map(|&weight| f64::from(weight > 0.0)).collect::<Vec<_>>());
     }
 
-    let Inspection { threshold, free_share, sums, .. } = earlier
-        .filter(|earlier| earlier.factors == run.factors && earlier.reading == problem.reading)
-        .map_or_else(|| Inspection::new(problem, &run.factors), Ok)?;
+    let Inspection { threshold, free_share, sums, .. } = planner.inspect(&run.factors)?.clone();
+    let (problem, unit) = (&planner.problem, planner.problem.residual_unit());
     let slab_errors = |(mode, squares): (usize, &Matrix<T>)| {
         let even = (problem.entries() / squares.rows() as u64) as f64;
         let error = |(slab, square): (usize, T)| {

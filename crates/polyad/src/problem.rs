@@ -6,14 +6,16 @@ use polyad_kernel::{Field, Matrix, Threads, unravel};
 
 use crate::algebra::free_parameters;
 use crate::constraint::Rules;
-use crate::noise::Magnitudes;
+use crate::noise::{Known, Magnitudes};
 use crate::source::{Description, Emit, Entries, Pass, Reading, Reduction, Source, Sums};
 use crate::{Error, Result, Tensor, require};
 
 /// Entries in the sample from which a robust fit learns the noise: its scale to about 1%.
-const ROBUST_SAMPLE: u64 = 8192;
+pub(crate) const ROBUST_SAMPLE: u64 = 8192;
+/// Enough to tell that noise is Gaussian, given the largest residual of all the data.
+pub(crate) const HOPEFUL_SAMPLE: u64 = 2048;
 /// Least squares needs the sample only for units and for the outlier threshold.
-const PLAIN_SAMPLE: u64 = 192;
+pub(crate) const PLAIN_SAMPLE: u64 = 192;
 /// Sums of squares between these bounds leave room for all later products.
 const SAFE_ENERGY: std::ops::Range<f64> = 1e-120..1e120;
 /// With this factor, or its inverse, the square of any finite number is finite and not zero.
@@ -32,12 +34,13 @@ pub(crate) struct Problem<'a, T: Field> {
     /// The largest weighted square of one real number.
     pub peak: f64,
     pub sample: Entries<T>,
+    pub known: Known<T>,
     /// For each mode, the total weight of each slab. Empty if the problem is plain.
     pub coverage: Vec<Vec<f64>>,
     /// Whether this is the user's data, rather than a core made from it.
     pub original: bool,
-    /// Whether the fit learns the noise. It then needs a large sample, and each model's peak.
-    pub robust: bool,
+    /// The entries that the sample should have.
+    wanted: u64,
     passes: AtomicUsize,
 }
 
@@ -60,9 +63,10 @@ impl<'a, T: Field> Problem<'a, T> {
             energy,
             peak: 0.0,
             sample: Entries::default(),
+            known: Known::default(),
             coverage: Vec::new(),
             original: false,
-            robust: false,
+            wanted: 0,
             passes: AtomicUsize::new(0),
         }
     }
@@ -78,18 +82,33 @@ impl<'a, T: Field> Problem<'a, T> {
     pub fn sampled(
         source: &'a dyn Source<T>,
         reading: Reading,
-        robust: bool,
+        wanted: u64,
         threads: Threads,
     ) -> Result<Self> {
         let mut problem =
-            Self { reading, original: true, robust, ..Self::core(source, 0.0, threads) };
-        problem.sample = source.sample(&problem.reading, problem.sampling_step(problem.entries()))?;
+            Self { reading, original: true, wanted, ..Self::core(source, 0.0, threads) };
+        problem.sample =
+            source.sample(&problem.reading, problem.sampling_step(problem.entries()))?;
         problem.choose_units();
         Ok(problem)
     }
 
     fn sampling_step(&self, entries: u64) -> u64 {
-        entries.div_ceil(if self.robust { ROBUST_SAMPLE } else { PLAIN_SAMPLE })
+        entries.div_ceil(self.wanted)
+    }
+
+    /// Whether the fit learns the noise, and so needs the largest residual of each model.
+    pub fn learns_noise(&self) -> bool {
+        self.wanted > PLAIN_SAMPLE
+    }
+
+    /// Makes sure of a sample from which any noise can be learnt.
+    pub fn enlarge_sample(&mut self) -> Result<()> {
+        if self.wanted == HOPEFUL_SAMPLE && (self.sample.values.len() as u64) < self.observed {
+            (self.wanted, self.known) = (ROBUST_SAMPLE, Known::default());
+            self.sample = self.source.sample(&self.reading, self.sampling_step(self.observed))?;
+        }
+        Ok(())
     }
 
     /// The data as one array, if it is one and the sample has met no gap or weight in it.
@@ -114,13 +133,10 @@ impl<'a, T: Field> Problem<'a, T> {
         }
         // Least squares follows the largest entries, which a sample can miss.
         let unseen = self.sample.values.iter().all(|&value| value == T::ZERO);
-        if (unseen || !self.robust) && !SAFE_ENERGY.contains(&sums.energy) {
+        if (unseen || !self.learns_noise()) && !SAFE_ENERGY.contains(&sums.energy) {
             let rescue = if sums.energy > 1.0 { RESCUE } else { 1.0 / RESCUE };
-            let energy = if sums.energy.is_normal() {
-                sums.energy
-            } else {
-                self.energy_at(&[], rescue)?
-            };
+            let energy =
+                if sums.energy.is_normal() { sums.energy } else { self.energy_at(&[], rescue)? };
             if energy > 0.0 {
                 let scale = if sums.energy.is_normal() { self.reading.scale } else { rescue };
                 self.rescale(inverse_unit(energy.sqrt() / scale));
@@ -138,7 +154,9 @@ impl<'a, T: Field> Problem<'a, T> {
         Ok(Some(sums.values).filter(|values| !values.is_empty() && self.is_plain()))
     }
 
+    /// Renews what follows from the weights and the sample.
     fn measure_coverage(&mut self) -> Result<()> {
+        self.known = Known::default();
         if !self.is_plain() {
             let ones = self.ones();
             let totals = self

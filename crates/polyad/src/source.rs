@@ -116,7 +116,9 @@ impl<'a> Tensor<'a> {
         /// Entries in a run that is long enough.
         const RUN: usize = 24;
         let (mut modes, mut run) = (self.0.values().memory_order(), 1);
-        while run < RUN && let Some(mode) = modes.pop() {
+        while run < RUN
+            && let Some(mode) = modes.pop()
+        {
             run *= self.0.values().shape()[mode];
         }
         modes

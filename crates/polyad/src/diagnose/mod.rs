@@ -10,7 +10,7 @@ use serde::Serialize;
 pub use scans::Scan;
 
 use crate::algebra::{gram_product, grams};
-use crate::noise::{Evaluator, median};
+use crate::noise::median;
 use crate::source::{Description, Reading, Source};
 use crate::{Fit, Model, Result, Warning, WarningKind, require, text};
 
@@ -142,11 +142,11 @@ impl<T: Field> Fit<T> {
         self.check_data(data)?;
         let (factors, step) =
             (self.model.scaled_factors(), self.summary.observed.div_ceil(count).max(1));
-        let (sample, mut model) =
-            (data.sample(&Reading::default(), step)?, Evaluator::new(&factors));
-        Ok(sample
-            .iter(factors.len())
-            .map(|(index, value, weight)| (value - model.at(index)).scale(weight.sqrt()))
+        let sample = data.sample(&Reading::default(), step)?;
+        let entries =
+            sample.iter(factors.len()).zip(crate::algebra::evaluate(&factors, &sample.indices));
+        Ok(entries
+            .map(|((_, value, weight), fitted)| (value - fitted).scale(weight.sqrt()))
             .collect())
     }
 

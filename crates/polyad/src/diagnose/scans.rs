@@ -3,7 +3,8 @@
 use polyad_kernel::{Field, unravel};
 use serde::Serialize;
 
-use crate::noise::{Evaluator, median};
+use crate::algebra::evaluate;
+use crate::noise::median;
 use crate::source::{Reading, Source};
 use crate::{Fit, Result};
 
@@ -82,9 +83,7 @@ pub(super) fn find<T: Field>(fit: &Fit<T>, data: &dyn Source<T>) -> Result<Found
         fit.model.scaled_factors(),
     );
     factors[0].scale(1.0 / unit);
-    let mut model = Evaluator::new(&factors);
-    let fitted: Vec<T> =
-        entries.indices.chunks_exact(shape.len()).map(|index| model.at(index)).collect();
+    let fitted = evaluate(&factors, &entries.indices);
     for along in 1..shape.len() {
         let mut others = shape.clone();
         others.remove(along);

@@ -39,7 +39,7 @@ pub(crate) struct Verdict {
 
 impl Verdict {
     fn new(
-        residuals: &Residuals<'_>,
+        residuals: &Residuals,
         law: NoiseKind,
         fitted: Candidate,
         penalty: Penalty,
@@ -101,7 +101,7 @@ pub(crate) enum Route {
 }
 
 /// The penalty of a `route`, at the size of these residuals.
-pub(crate) fn approach(residuals: &Residuals<'_>, route: Route) -> Verdict {
+pub(crate) fn approach(residuals: &Residuals, route: Route) -> Verdict {
     let width = match route {
         Route::Discounting => {
             DISCOUNTING_WIDTH * residuals.quantile(1.0 - 0.5 * residuals.free_share)
@@ -118,7 +118,7 @@ pub(crate) fn approach(residuals: &Residuals<'_>, route: Route) -> Verdict {
 }
 
 /// The best Student-t law, whether or not the residuals are even.
-pub(crate) fn heavy_tailed(residuals: &Residuals<'_>) -> Verdict {
+pub(crate) fn heavy_tailed(residuals: &Residuals) -> Verdict {
     student(residuals, best_student(residuals, None, None))
 }
 
@@ -126,7 +126,7 @@ pub(crate) fn heavy_tailed(residuals: &Residuals<'_>) -> Verdict {
 /// data, `unit` the size of a residual of 1, and `smoothing` that of `l1` over the median |r|.
 pub(crate) fn choose(
     options: &Options,
-    residuals: &Residuals<'_>,
+    residuals: &Residuals,
     peak: f64,
     unit: f64,
     smoothing: f64,
@@ -166,7 +166,7 @@ pub(crate) fn choose(
 
 /// The likelier Student-t law: of each part alone or, for complex data, of the modulus.
 fn best_student(
-    residuals: &Residuals<'_>,
+    residuals: &Residuals,
     degrees: Option<f64>,
     scale: Option<f64>,
 ) -> (Candidate, Grouping) {
@@ -181,7 +181,7 @@ fn best_student(
     (parts, Grouping::Parts)
 }
 
-fn student(residuals: &Residuals<'_>, (fitted, grouping): (Candidate, Grouping)) -> Verdict {
+fn student(residuals: &Residuals, (fitted, grouping): (Candidate, Grouping)) -> Verdict {
     let law =
         if (0.85..1.18).contains(&fitted.shape) { NoiseKind::Cauchy } else { NoiseKind::Student };
     let width = (fitted.scale * fitted.shape.sqrt()).max(residuals.floor);
@@ -189,7 +189,7 @@ fn student(residuals: &Residuals<'_>, (fitted, grouping): (Candidate, Grouping))
 }
 
 /// The likelier stable law of this α: of each part alone or, for complex data, of the modulus.
-fn stable(residuals: &Residuals<'_>, alpha: f64, scale: Option<f64>) -> Verdict {
+fn stable(residuals: &Residuals, alpha: f64, scale: Option<f64>) -> Verdict {
     let fit = |squares: &Magnitudes, dimension: f64, grouping| {
         let (table, width, top) = super::stable::penalty_table(alpha, dimension);
         let unit = Penalty::Table(table.clone(), 1.0);
@@ -214,7 +214,7 @@ fn stable(residuals: &Residuals<'_>, alpha: f64, scale: Option<f64>) -> Verdict 
     verdict
 }
 
-fn automatic(residuals: &Residuals<'_>, peak: f64) -> Verdict {
+fn automatic(residuals: &Residuals, peak: f64) -> Verdict {
     let (squares, free) = (&residuals.of_parts, residuals.free_share);
     let verdict =
         |law, fitted, penalty| Verdict::new(residuals, law, fitted, penalty, Grouping::Parts);

@@ -67,3 +67,11 @@ impl Magnitudes {
         self.bins.iter().map(|bin| bin.count * term(bin.mean)).sum()
     }
 }
+
+/// The median, or NaN of nothing.
+pub fn median(mut values: Vec<f64>) -> f64 {
+    let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
+    let (_, low, above) = values.select_nth_unstable_by(last / 2, f64::total_cmp);
+    let high = above.iter().copied().min_by(f64::total_cmp).filter(|_| last % 2 == 1);
+    0.5 * (*low + high.unwrap_or(*low))
+}

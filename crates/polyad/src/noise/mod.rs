@@ -6,6 +6,7 @@ pub(crate) mod law;
 pub(crate) mod likelihood;
 mod magnitudes;
 mod residuals;
+mod slabs;
 mod stable;
 
 use serde::{Deserialize, Serialize};
@@ -13,8 +14,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use choose::{Route, Verdict, approach, choose, heavy_tailed};
 pub use law::{Family, Law};
 pub(crate) use magnitudes::Magnitudes;
-pub use residuals::median;
-pub(crate) use residuals::{Evaluator, Residuals};
+pub use magnitudes::median;
+pub(crate) use residuals::{Known, Residuals};
 
 use crate::named;
 

@@ -4,7 +4,7 @@ use polyad_kernel::{Field, Matrix};
 
 use super::Planner;
 use crate::algebra::dual;
-use crate::noise::{Residuals, Verdict};
+use crate::noise::Verdict;
 use crate::source::{Pass, Reading, Reduction, Source};
 use crate::{Fit, Observer, Options, Result, inspect};
 
@@ -30,7 +30,7 @@ pub(crate) fn assess<T: Field>(
     let mut planner = Planner::new(source, reading, options, true, observer)?;
     let best = planner.best_model()?;
     let (problem, rank, mut factors) = (&planner.problem, options.rank, best.run.factors.clone());
-    let residuals = Residuals::new(problem, &factors);
+    let residuals = problem.residuals(&factors);
 
     // Core consistency: how far one reweighted step moves the Tucker core of these factors from the
     // identity. By custom the first mode carries the weights.

@@ -3,16 +3,15 @@
 use polyad_kernel::{Field, Matrix, Penalty};
 
 use super::Planner;
-use crate::noise::Residuals;
-use crate::solve::als::{Sweeper, Target};
-use crate::solve::{Objective, Run};
-use crate::start::compress::Core;
-use crate::start::search::{Effort, Minima, search};
-use crate::start::{algebraic, random_model};
 use crate::problem::Problem;
 use crate::random::generator;
+use crate::solve::als::{Sweeper, Target};
 use crate::solve::gauss_newton::Slope;
+use crate::solve::{Objective, Run};
+use crate::start::compress::Core;
 use crate::start::pilot::pilot;
+use crate::start::search::{Effort, Minima, search};
+use crate::start::{algebraic, random_model};
 use crate::{Init, Loss, Result, Solver};
 
 /// No entry can capture a component, so the first start needs no clipping, if the peak is within
@@ -42,10 +41,10 @@ pub(super) struct Size {
 
 impl Size {
     fn of<T: Field>(problem: &Problem<'_, T>) -> Self {
-        if !problem.robust {
+        if !problem.learns_noise() {
             return Self::default();
         }
-        let values = Residuals::new(problem, &[]);
+        let values = problem.residuals(&[]);
         Self { quartile: values.quantile(0.75), of_sample: values.of_parts.largest }
     }
 }
@@ -134,10 +133,7 @@ impl<T: Field> Planner<'_, T> {
                 &mut self.monitor,
             )?;
             self.starts += starts;
-            return Ok(Run {
-                earlier_steps: runs[0].history.len(),
-                ..Run::new(runs[0].factors.clone(), Run::<T>::NEAR)
-            });
+            return Ok(runs[0].continued(runs[0].factors.clone()));
         };
         self.starts += 1;
         let solution = (init == Init::Algebraic)
@@ -165,11 +161,7 @@ impl<T: Field> Planner<'_, T> {
             &self.problem.rules,
         );
         let sweeps = if self.problem.is_plain() { 4 } else { 1 };
-        self.swept(
-            factors,
-            clipping,
-            if self.solver == Solver::GaussNewton { sweeps } else { 0 },
-        )
+        self.swept(factors, clipping, if self.solver == Solver::GaussNewton { sweeps } else { 0 })
     }
 
     /// A run from `factors`, after some least-squares sweeps over the clipped data.

@@ -6,7 +6,7 @@ use super::spikes::{has_spike, is_narrow, spikes};
 use super::{Candidate, Planner};
 use crate::algebra::contributions;
 use crate::diagnose::diverging;
-use crate::noise::{NoiseKind, Residuals, Route};
+use crate::noise::{NoiseKind, Route};
 use crate::random;
 use crate::solve::als::{Sweeper, Target};
 use crate::solve::{Goal, Objective, Run};
@@ -37,18 +37,31 @@ impl<T: Field> Planner<'_, T> {
             NoiseKind::Uneven => 20.0 * run.cost,
             _ => numbers * verdict.spread.powi(2),
         };
-        let residuals = Residuals::new(&self.problem, &run.factors);
+        let residuals = self.problem.residuals(&run.factors);
         is_surely_best(run, 0.5 * residual / self.problem.mean_weight(), 3 * QUICK)
             && !has_spike(&run.factors)
             && (residual == 0.0 || self.problem.parameter_share(run.rank()) < CROWDED)
             && !residuals.are_clustered((4.0 * verdict.spread).max(verdict.floor))
     }
 
+    /// Whether a least-squares model that was beyond doubt on its core still is on the data. The
+    /// core would have shown any stronger component, unless that lies in a few slabs.
+    pub(super) fn stays_clear(&mut self, best: &Candidate<T>) -> Result<bool> {
+        let run = &best.run;
+        let numbers = self.problem.shape().iter().sum::<usize>() as f64;
+        let noise = NOISE_COMPONENT * numbers * 2.0 * run.cost / self.problem.observed as f64;
+        let is_plain = best.verdict.objective.is_plain(&self.problem);
+        Ok(run.was_clear
+            && is_plain
+            && is_surely_best(run, noise, QUICK)
+            && is_surely_best(run, self.inspect(&run.factors)?.uneven_energy(), QUICK))
+    }
+
     /// Whether every component is real and the residuals hold no further one. No other minimum can
     /// then be better by more than noise.
     pub(super) fn leaves_only_noise(&mut self, best: &Candidate<T>) -> Result<bool> {
         let (run, verdict) = (&best.run, &best.verdict);
-        let residuals = Residuals::new(&self.problem, &run.factors);
+        let residuals = self.problem.residuals(&run.factors);
         // With many modes, probes from random starts miss components that a search would find.
         let suspect = run.factors.len() > 3
             || (0..run.rank()).any(|f| is_narrow(&run.factors, f))
@@ -95,7 +108,7 @@ impl<T: Field> Planner<'_, T> {
         {
             return false;
         }
-        let residuals = Residuals::new(&self.problem, factors);
+        let residuals = self.problem.residuals(factors);
         !residuals.are_uneven() && !residuals.are_clustered(4.0 * best.verdict.spread)
     }
 

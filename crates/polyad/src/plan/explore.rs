@@ -38,7 +38,11 @@ impl<T: Field> Planner<'_, T> {
         let squared = Objective::SQUARED;
         let (first, other) = if spiky { (&clipping, &squared) } else { (&squared, &clipping) };
         let (searches, had_pilot) = (self.searches(), self.pilot.is_some());
-        let trial = if searches { self.trial_goal() } else { goal };
+        let mut trial = if searches { self.trial_goal() } else { goal };
+        // The first start most often wins, and a second look at it would cost a pass.
+        if !spiky && self.options.loss != Loss::L1 && self.problem.rules.is_empty() {
+            trial.tolerance = goal.tolerance;
+        }
         let mut best = match self.given_start() {
             Some(factors) => {
                 self.starts += 1;
@@ -109,7 +113,11 @@ impl<T: Field> Planner<'_, T> {
         let done = |planner: &Self, best: &Candidate<T>| {
             planner.monitor.stop.is_some() || planner.is_proven(best)
         };
-        if done(self, best) || self.leaves_only_noise(best)? {
+        if done(self, best) || self.stays_clear(best)? {
+            return Ok(());
+        }
+        self.problem.enlarge_sample()?;
+        if self.leaves_only_noise(best)? {
             return Ok(());
         }
         let is_squarable = self.problem.peak < 1e150;

@@ -5,7 +5,7 @@ use polyad_kernel::Field;
 
 use super::{Candidate, Planner};
 use crate::Result;
-use crate::noise::{Evaluator, median};
+use crate::noise::median;
 
 /// A corrupt slab's typical squared residual is this many times that of a typical slab, and this
 /// share of its own typical squared value: the model explains little of it.
@@ -18,13 +18,11 @@ impl<T: Field> Planner<'_, T> {
     /// Gives each corrupt slab the weight of its own noise. Returns whether there was one.
     pub(super) fn isolate_corrupt_slabs(&mut self, best: &Candidate<T>) -> Result<bool> {
         let (shape, sample) = (self.problem.shape(), &self.problem.sample);
-        let mut model = Evaluator::new(&best.run.factors);
-        let squares: Vec<f64> = sample
-            .iter(shape.len())
-            .map(|(index, value, weight)| weight * (value - model.at(index)).abs2())
-            .collect();
+        let residuals = self.problem.residuals(&best.run.factors);
+        let squares = residuals.all_squares();
         let (floor, mut weights) =
             ((100.0 * best.verdict.floor).powi(2), vec![Vec::new(); shape.len()]);
+        let limit = (0.1 * WORSE * best.verdict.spread.powi(2)).max(floor);
         for (mode, &size) in shape
             .iter()
             .enumerate()
@@ -32,8 +30,7 @@ impl<T: Field> Planner<'_, T> {
         {
             // Counting first spares the medians in all but the rare suspicious case.
             let (mut far, mut members) = (vec![0; size], vec![0; size]);
-            let limit = (0.1 * WORSE * best.verdict.spread.powi(2)).max(floor);
-            for (index, &square) in sample.indices.chunks_exact(shape.len()).zip(&squares) {
+            for (index, &square) in sample.indices.chunks_exact(shape.len()).zip(squares) {
                 members[index[mode]] += 1;
                 far[index[mode]] += usize::from(square > limit);
             }
@@ -45,7 +42,7 @@ impl<T: Field> Planner<'_, T> {
                 continue;
             }
             let mut slabs = vec![(Vec::new(), Vec::new()); size];
-            for ((index, value, weight), &square) in sample.iter(shape.len()).zip(&squares) {
+            for ((index, value, weight), &square) in sample.iter(shape.len()).zip(squares) {
                 slabs[index[mode]].0.push(square);
                 slabs[index[mode]].1.push(weight * value.abs2());
             }

@@ -16,7 +16,7 @@ use crate::constraint::Rules;
 use crate::inspect::Inspection;
 use crate::monitor::Monitor;
 use crate::noise::Verdict;
-use crate::problem::Problem;
+use crate::problem::{HOPEFUL_SAMPLE, PLAIN_SAMPLE, Problem, ROBUST_SAMPLE};
 use crate::random::{Generator, generator};
 use crate::solve::{Goal, Run};
 use crate::source::{Reading, Source};
@@ -46,7 +46,6 @@ pub(crate) struct Planner<'a, T: Field> {
     size: begin::Size,
     /// A least-squares start from a thinned array, until it is used.
     pilot: Option<Run<T>>,
-    /// The last model that was inspected, to spare that pass if it is the final one.
     pub inspection: Option<Inspection<T>>,
     rng: Generator,
 }
@@ -87,10 +86,13 @@ impl<'a, T: Field> Planner<'a, T> {
         let options = Options { loss: options.effective_loss(), ..options.clone() };
         let mut monitor = Monitor::new(observer, options.time_limit);
         monitor.change_tol = options.change_tol;
-        let (robust, threads) =
-            (curious || options.loss != Loss::L2, Threads::at_most(options.threads));
+        let wanted = match options.loss {
+            Loss::L2 if !curious => PLAIN_SAMPLE,
+            Loss::Auto if !curious && description.local => HOPEFUL_SAMPLE,
+            _ => ROBUST_SAMPLE,
+        };
         let mut planner = Self {
-            problem: Problem::sampled(source, reading, robust, threads)?,
+            problem: Problem::sampled(source, reading, wanted, Threads::at_most(options.threads))?,
             monitor,
             solver,
             starts: 0,
@@ -128,7 +130,7 @@ impl<'a, T: Field> Planner<'a, T> {
                 .tol
                 .or(self.options.change_tol.map(|_| 0.0))
                 .unwrap_or((STATISTICAL_TOLERANCE * self.noise_share()).min(LOOSEST_TOLERANCE)),
- daring: 0.0,
+            daring: 0.0,
             iterations: self.options.max_iter.unwrap_or(usual),
         }
     }

@@ -4,8 +4,7 @@ use polyad_kernel::Field;
 
 use super::{Candidate, Planner};
 use crate::algebra::{balance, gram_product, grams};
-use crate::inspect::Inspection;
-use crate::noise::{self, Residuals, Route, Verdict};
+use crate::noise::{self, Route, Verdict};
 use crate::solve::{Goal, Objective, Run, absolute, als, atld, gauss_newton};
 use crate::{Loss, Result, Solver, StopReason};
 
@@ -51,8 +50,8 @@ impl<T: Field> Planner<'_, T> {
     /// it is the final one. Returns whether the run may rest there.
     fn confirm(&mut self, run: &mut Run<T>) -> Result<bool> {
         let is_bold = run.leap.as_ref().is_some_and(|leap| leap.unconfirmed_gain.is_some());
-        if is_bold || (self.problem.robust && run.peak.is_none()) {
-            let sums = &self.inspection.insert(Inspection::new(&self.problem, &run.factors)?).sums;
+        if is_bold || (self.problem.learns_noise() && run.peak.is_none()) {
+            let sums = &self.inspect(&run.factors)?.sums;
             run.leap.iter_mut().for_each(|leap| leap.confirm(run.cost, sums.cost));
             (run.cost, run.peak) = (sums.cost, Some(sums.peak));
         }
@@ -66,8 +65,14 @@ impl<T: Field> Planner<'_, T> {
     }
 
     pub(super) fn judge(&self, run: &Run<T>, smoothing: f64) -> Verdict {
-        let residuals = Residuals::new(&self.problem, &run.factors);
-        noise::choose(&self.options, &residuals, run.peak.unwrap_or(0.0), self.problem.residual_unit(), smoothing)
+        let residuals = self.problem.residuals(&run.factors);
+        noise::choose(
+            &self.options,
+            &residuals,
+            run.peak.unwrap_or(0.0),
+            self.problem.residual_unit(),
+            smoothing,
+        )
     }
 
     /// The last smoothing of `l1`, over the median residual. What it costs is this times the share
@@ -81,7 +86,7 @@ impl<T: Field> Planner<'_, T> {
     fn approach(&mut self, run: &mut Run<T>, route: Route, goal: Goal) -> Result<()> {
         let mut previous = f64::INFINITY;
         for _ in 0..MOST_STAGES {
-            let verdict = noise::approach(&Residuals::new(&self.problem, &run.factors), route);
+            let verdict = noise::approach(&self.problem.residuals(&run.factors), route);
             let width = verdict.noise.scale;
             if (width > 0.6 * previous && run.end == StopReason::Converged)
                 || width > 0.95 * previous
@@ -149,13 +154,13 @@ impl<T: Field> Planner<'_, T> {
     /// The errors of a rough fit to heavy-tailed noise can look uneven too. If they stop looking so
     /// under a heavy-tailed loss, `run` goes on from there.
     fn doubt_unevenness(&mut self, run: &mut Run<T>, goal: Goal) -> Result<()> {
-        let residuals = Residuals::new(&self.problem, &run.factors);
+        let residuals = self.problem.residuals(&run.factors);
         if residuals.quantile(0.99) > HEAVY_TAILS * residuals.quantile(0.9)
             && residuals.are_uneven()
         {
             let (objective, mut trial) = (noise::heavy_tailed(&residuals).objective, run.clone());
             self.descend(&objective, &mut trial, self.leg(run, goal))?;
-            if !Residuals::new(&self.problem, &trial.factors).are_uneven() {
+            if !self.problem.residuals(&trial.factors).are_uneven() {
                 *run = trial;
             }
         }
@@ -169,7 +174,7 @@ impl<T: Field> Planner<'_, T> {
             if self.solver == Solver::GaussNewton && run.may_go_on(goal, &self.monitor) {
                 let robust = self
                     .is_robust()
-                    .then(|| noise::approach(&Residuals::new(&self.problem, &run.factors), route));
+                    .then(|| noise::approach(&self.problem.residuals(&run.factors), route));
                 let objective = robust.map_or(Objective::SQUARED, |verdict| verdict.objective);
                 balance(&mut run.factors);
                 let others = gram_product(&grams(&run.factors), &[0]);
@@ -227,6 +232,7 @@ impl<T: Field> Planner<'_, T> {
         if clean && let Some(verdict) = self.try_least_squares(&mut run, goal)? {
             return self.settle(run, Some(verdict), goal);
         }
+        self.problem.enlarge_sample()?;
         if !convex {
             self.approach(&mut run, route, goal)?;
         }

@@ -108,11 +108,19 @@ impl Leap {
 /// The share of a step's gain that will still be left after it, if the residuals are noise. The
 /// noise's own curvature, which Gauss-Newton ignores, is about its variance times the length of the
 /// modes, and counts beside that of the weakest component.
-fn share_left<T: Field>(problem: &Problem<'_, T>, factors: &[Matrix<T>], cost: f64, gain: f64) -> f64 {
+fn share_left<T: Field>(
+    problem: &Problem<'_, T>,
+    factors: &[Matrix<T>],
+    cost: f64,
+    gain: f64,
+) -> f64 {
     let energies = gram_product(&grams(factors), &[]);
     let firmness = |(contribution, energy): (f64, f64)| contribution * contribution / energy;
-    let weakest =
-        contributions(factors).into_iter().zip(energies.diagonal()).map(firmness).fold(f64::MAX, f64::min);
+    let weakest = contributions(factors)
+        .into_iter()
+        .zip(energies.diagonal())
+        .map(firmness)
+        .fold(f64::MAX, f64::min);
     let noise = 2.0 * cost / problem.observed as f64 * problem.shape().iter().sum::<usize>() as f64;
     noise / weakest + (2.0 * gain / weakest).powi(2)
 }
@@ -125,7 +133,7 @@ fn measure<T: Field>(
     weigh: bool,
     goal: Option<Goal>,
 ) -> Result<Slope<T>> {
-    let expands = *objective == Objective::SQUARED && problem.is_plain() && !problem.robust;
+    let expands = *objective == Objective::SQUARED && problem.is_plain() && !problem.learns_noise();
     if let Some(goal) = goal.filter(|_| expands && problem.entries() >= LEAST_EXPANDED) {
         let values = Some(Reduction::each_mode(factors));
         let products = problem.run(&Pass { values, ..objective.pass(problem, &[]) })?.values;
@@ -306,7 +314,9 @@ pub(crate) fn descend<T: Field>(
 
         let dares = plain && free && iteration == 0 && goal.daring > 0.0;
         let bold_left = dares
-            .then(|| share_left(problem, &run.factors, here.cost, predicted) * predicted / here.cost)
+            .then(|| {
+                share_left(problem, &run.factors, here.cost, predicted) * predicted / here.cost
+            })
             .filter(|&left| left <= goal.daring);
         if !is_exact && (iteration >= 2 || run.damping > Run::<T>::NEAR || bold_left.is_some()) {
             // Bending the step along the model's own curve (geodesic acceleration) needs no pass.
@@ -341,7 +351,8 @@ pub(crate) fn descend<T: Field>(
             balance(&mut trial);
         }
         let reweigh = (iteration + 1) % REWEIGH_EVERY == 0 || predicted > 0.2 * here.cost;
-        let mut there = measure(problem, objective, &trial, reweigh, (here.rounding > 0.0).then_some(goal))?;
+        let mut there =
+            measure(problem, objective, &trial, reweigh, (here.rounding > 0.0).then_some(goal))?;
         let gain = (here.cost - there.cost) / predicted;
         (here.exact_gain, there.exact_gain) =
             (0.0, if (gain - 1.0).abs() < 0.05 { predicted } else { 0.0 });

@@ -3,6 +3,7 @@
 pub(crate) mod absolute;
 pub(crate) mod als;
 pub(crate) mod atld;
+mod coupling;
 mod dense;
 pub(crate) mod gauss_newton;
 mod separable;
@@ -87,8 +88,9 @@ pub(crate) struct Run<T: Field> {
     pub cost: f64,
     pub peak: Option<f64>,
     pub history: Vec<f64>,
-    /// Iterations that it had on a core before.
+    /// Iterations that it had on a core before, and whether it left no doubt there.
     pub earlier_steps: usize,
+    pub was_clear: bool,
     pub end: StopReason,
     /// The model of the last iteration, if the change between tensors ends the run; and whether it has.
     pub previous: Vec<Matrix<T>>,
@@ -113,6 +115,7 @@ impl<T: Field> Run<T> {
             peak: None,
             history: Vec::new(),
             earlier_steps: 0,
+            was_clear: false,
             end: StopReason::MaxIter,
             previous: Vec::new(),
             is_resting: false,
@@ -120,6 +123,12 @@ impl<T: Field> Run<T> {
             slope: None,
             leap: None,
         }
+    }
+
+    /// A run on the data from `factors`, which this run on a core led to.
+    pub fn continued(&self, factors: Vec<Matrix<T>>) -> Self {
+        let (earlier_steps, was_clear) = (self.history.len(), self.was_clear);
+        Self { earlier_steps, was_clear, ..Self::new(factors, Self::NEAR) }
     }
 
     pub fn rank(&self) -> usize {

@@ -5,24 +5,19 @@
 
 use polyad_kernel::{Field, Matrix, Op};
 
-use super::{add_scaled, dot};
+use super::coupling::Coupling;
 use crate::algebra::{gram_product, grams};
-
-/// A mode this many times longer than the rank is reduced to the span of its factor.
-const LONG: usize = 4;
 
 /// The curvature at one model.
 pub(super) struct Separable<T> {
     /// For each mode, the inverse root of each row's weight. Empty if all are 1.
     unweigh: Vec<Vec<f64>>,
-    /// An orthonormal basis of each long, weighted factor. Only a step inside it couples the modes.
-    bases: Vec<Option<Matrix<T>>>,
-    /// The weighted factors, in that basis where there is one.
+    /// The weighted factors.
     factors: Vec<Matrix<T>>,
     grams: Vec<Matrix<T>>,
-    /// `Γₙ`, and `Γₙₘ` at `n * modes + m` for `m < n`.
+    /// `Γₙ`.
     blocks: Vec<Matrix<T>>,
-    couplings: Vec<Matrix<T>>,
+    coupling: Coupling<T>,
 }
 
 impl<T: Field> Separable<T> {
@@ -34,22 +29,9 @@ impl<T: Field> Separable<T> {
             factor.scale_rows(&roots);
             unweigh.push(roots.into_iter().map(f64::recip).collect());
         }
-        let reduce = |factor: &mut Matrix<T>| {
-            (factor.rows() > 32 + LONG * factor.columns()).then(|| {
-                let basis = T::orthonormal(factor);
-                *factor = basis.adjoint_times(factor);
-                basis
-            })
-        };
-        let bases = factors.iter_mut().map(reduce).collect();
-        let (grams, modes) = (grams(&factors), factors.len());
-        let blocks = (0..modes).map(|mode| gram_product(&grams, &[mode])).collect();
-        let coupling = |at: usize| {
-            let (n, m) = (at / modes, at % modes);
-            if m < n { gram_product(&grams, &[n, m]) } else { Matrix::default() }
-        };
-        let couplings = (0..modes * modes).map(coupling).collect();
-        Self { unweigh, bases, factors, grams, blocks, couplings }
+        let grams = grams(&factors);
+        let blocks: Vec<_> = (0..grams.len()).map(|mode| gram_product(&grams, &[mode])).collect();
+        Self { unweigh, coupling: Coupling::new(&grams, &blocks), factors, grams, blocks }
     }
 
     /// The mean of the matrix's diagonal blocks' diagonals.
@@ -123,113 +105,28 @@ impl<T: Field> Separable<T> {
     /// fallen to `reduction` of its size.
     pub fn solve(&self, mut right: Vec<Matrix<T>>, damping: f64, reduction: f64) -> Vec<Matrix<T>> {
         right.iter_mut().zip(&self.unweigh).for_each(|(right, unweigh)| right.scale_rows(unweigh));
-        let mut blocks = self.blocks.clone();
-        blocks.iter_mut().for_each(|block| block.shift(damping));
-        let inverses: Vec<_> = blocks.iter().map(Matrix::semidefinite_inverse).collect();
-        let project = |(right, basis): (&Matrix<T>, &Option<Matrix<T>>)| {
-            basis.as_ref().map_or_else(|| right.clone(), |basis| basis.adjoint_times(right))
-        };
-        let inside: Vec<_> = right.iter().zip(&self.bases).map(project).collect();
-        let mut step = self.conjugate_gradients(inside.clone(), &blocks, &inverses, reduction);
-        for (mode, basis) in self.bases.iter().enumerate() {
-            if let Some(basis) = basis {
-                // Outside the basis the diagonal block alone is exact.
-                step[mode].add_scaled(-1.0, &inside[mode].times(&inverses[mode]));
-                let mut whole = right[mode].times(&inverses[mode]);
-                T::multiply(
-                    &mut whole,
-                    true,
-                    (basis.all(), Op::Plain),
-                    (step[mode].all(), Op::Plain),
-                );
-                step[mode] = whole;
-            }
+        let rank = self.blocks[0].rows();
+        let (mut inverses, mut first, mut size) = (Vec::new(), Vec::new(), 0.0);
+        for ((block, factor), right) in self.blocks.iter().zip(&self.factors).zip(&mut right) {
+            let mut block = block.clone();
+            block.shift(damping);
+            let inverse = block.semidefinite_inverse();
+            let alone = right.times(&inverse);
+            size += alone.dot(right);
+            first.extend(factor.adjoint_times(&alone).into_vec());
+            *right = alone;
+            inverses.push(inverse);
+        }
+        let first = Matrix::from_vec(right.len() * rank, rank, first);
+        let solution = self.coupling.solve(&inverses, &first, size, reduction);
+        let (mut step, mut mix) = (right, Matrix::zeros(rank, rank));
+        for (n, step) in step.iter_mut().enumerate() {
+            let mixes = solution.mixes.row_range(n * rank..(n + 1) * rank);
+            T::multiply(&mut mix, false, (mixes, Op::Plain), (inverses[n].all(), Op::Plain));
+            step.scale(solution.share);
+            T::multiply(step, true, (self.factors[n].all(), Op::Plain), (mix.all(), Op::Plain));
         }
         step.iter_mut().zip(&self.unweigh).for_each(|(step, unweigh)| step.scale_rows(unweigh));
         step
-    }
-
-    fn conjugate_gradients(
-        &self,
-        mut residual: Vec<Matrix<T>>,
-        blocks: &[Matrix<T>],
-        inverses: &[Matrix<T>],
-        reduction: f64,
-    ) -> Vec<Matrix<T>> {
-        let precondition = |residual: &[Matrix<T>], out: &mut [Matrix<T>]| {
-            for ((out, residual), inverse) in out.iter_mut().zip(residual).zip(inverses) {
-                T::multiply(out, false, (residual.all(), Op::Plain), (inverse.all(), Op::Plain));
-            }
-        };
-        let mut step: Vec<_> =
-            residual.iter().map(|part| Matrix::zeros(part.rows(), part.columns())).collect();
-        let (mut direction, mut image, mut scratch) = (step.clone(), step.clone(), blocks.to_vec());
-        scratch.push(blocks[0].clone());
-        precondition(&residual, &mut direction);
-        let mut size = dot(&residual, &direction);
-        let enough = reduction * size;
-        for _ in 0..(20 + 10 * blocks[0].rows()).min(150) {
-            self.apply(&direction, blocks, &mut scratch, &mut image);
-            let curvature = dot(&direction, &image);
-            if !(size / curvature).is_normal() || curvature < 0.0 {
-                break;
-            }
-            add_scaled(&mut step, size / curvature, &direction);
-            add_scaled(&mut residual, -size / curvature, &image);
-            precondition(&residual, &mut image);
-            let previous = std::mem::replace(&mut size, dot(&residual, &image));
-            if size <= enough {
-                break;
-            }
-            add_scaled(&mut image, size / previous, &direction);
-            std::mem::swap(&mut image, &mut direction);
-        }
-        step
-    }
-
-    fn apply(
-        &self,
-        step: &[Matrix<T>],
-        blocks: &[Matrix<T>],
-        scratch: &mut [Matrix<T>],
-        out: &mut [Matrix<T>],
-    ) {
-        let (modes, rank) = (step.len(), blocks[0].rows());
-        let (mixing, crosses) = scratch.split_last_mut().expect("there is a spare matrix");
-        for ((cross, step), factor) in crosses.iter_mut().zip(step).zip(&self.factors) {
-            T::multiply(cross, false, (step.all(), Op::Transpose), (factor.all(), Op::Conjugate));
-        }
-        for n in 0..modes {
-            mixing.values_mut().fill(T::ZERO);
-            for m in (0..modes).filter(|&m| m != n) {
-                let coupling = self.couplings[n.max(m) * modes + n.min(m)].values();
-                for ((sum, &cross), &coupling) in
-                    mixing.values_mut().iter_mut().zip(crosses[m].values()).zip(coupling)
-                {
-                    *sum += cross * coupling;
-                }
-            }
-            // Moving scale between the modes of a component changes nothing. Giving those
-            // directions an ordinary curvature keeps steps out of them.
-            for f in 0..rank {
-                let own = self.grams[n][(f, f)].re();
-                if own > 1e-290 {
-                    let stretch = crosses[n][(f, f)].scale(self.blocks[n][(f, f)].re() / own);
-                    mixing[(f, f)] = (mixing[(f, f)] + stretch).scale(1.0 - 1.0 / modes as f64);
-                }
-            }
-            T::multiply(
-                &mut out[n],
-                false,
-                (step[n].all(), Op::Plain),
-                (blocks[n].all(), Op::Plain),
-            );
-            T::multiply(
-                &mut out[n],
-                true,
-                (self.factors[n].all(), Op::Plain),
-                (mixing.all(), Op::Plain),
-            );
-        }
     }
 }

@@ -145,6 +145,11 @@ impl<T: Field> Core<T> {
         self.bases.iter().zip(factors).map(|(basis, factor)| basis.times(factor)).collect()
     }
 
+    /// What a model in the core's coordinates leaves of it.
+    pub fn residual(&self, factors: &[Matrix<T>]) -> Vec<T> {
+        self.values.iter().zip(compose(factors)).map(|(&value, fitted)| value - fitted).collect()
+    }
+
     pub fn energy(&self) -> f64 {
         self.values.iter().map(|value| value.abs2()).sum()
     }

@@ -4,7 +4,7 @@
 use polyad_kernel::{Field, Matrix};
 
 use super::compress::Core;
-use super::search::{Effort, QUICK, is_surely_best, search};
+use super::search::{Effort, QUICK, search};
 use crate::Result;
 use crate::algebra::{balance, gram_product, grams};
 use crate::constraint::Rules;
@@ -22,8 +22,6 @@ const MOST_THINNING: usize = 36;
 /// The fewest entries that it sees, in all and for each of its parameters.
 const LEAST_SEEN: usize = 8192;
 const SEEN_FOR_PARAMETER: usize = 12;
-/// A pilot's core holds little noise, so its components must stand far above the residual.
-const MARGIN: f64 = 5.0;
 
 /// For each mode, the distance between the slabs that the pilot sees; if that saves enough.
 fn steps(shape: &[usize], thinnable: &[usize], rank: usize) -> Option<Vec<usize>> {
@@ -64,7 +62,7 @@ pub(crate) fn pilot<T: Field>(
     let effort = Effort { starts: 1, iterations: QUICK, negligible: 0.0, threads: problem.threads };
     let run =
         search(&core, rank, &Rules::default(), None, effort, rng, monitor)?.runs.swap_remove(0);
-    if run.history.len() >= QUICK || !is_surely_best(&run, 2.0 * MARGIN * run.cost, QUICK) {
+    if run.history.len() >= QUICK || !run.was_clear {
         return Ok(None);
     }
 
@@ -75,14 +73,21 @@ pub(crate) fn pilot<T: Field>(
         let sums = part.run(&Pass { values, ..Pass::new(&part.reading, &[]) })?;
         Ok(sums.values[0].times(&gram_product(&grams(factors), &[mode]).semidefinite_inverse()))
     };
-    let mut whole = run.factors.clone();
+    let (mut whole, mut last) = (run.factors.clone(), None);
     for mode in (0..steps.len()).filter(|&mode| steps[mode] > 1) {
         let (mut steps, mut factors) = (steps.clone(), run.factors.clone());
         (steps[mode], factors[mode]) = (1, Matrix::zeros(problem.shape()[mode], rank));
+        factors[mode] = regress(&steps, &factors, mode)?;
+        whole[mode].clone_from(&factors[mode]);
+        last = Some((steps, factors)).filter(|(steps, _)| steps.iter().any(|&step| step > 1));
+    }
+    // The longest of the other modes would be the least accurate, so it sees more data too.
+    let longest =
+        (0..steps.len()).filter(|&mode| steps[mode] == 1).max_by_key(|&mode| whole[mode].rows());
+    if let Some(((steps, factors), mode)) = last.zip(longest) {
         whole[mode] = regress(&steps, &factors, mode)?;
     }
     balance(&mut whole);
     let is_finite = whole.iter().all(|factor| factor.finite().is_some());
-    Ok(is_finite
-        .then(|| Run { earlier_steps: run.history.len(), ..Run::new(whole, Run::<T>::NEAR) }))
+    Ok(is_finite.then(|| run.continued(whole)))
 }

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use ndarray::ArrayViewD;
-use polyad_kernel::{Field, Matrix, Threads};
+use polyad_kernel::{Field, Matrix, Op, Threads};
 use rand::Rng;
 
 use super::compress::Core;
 use super::expanded::Expanded;
 use super::{algebraic, random_model};
-use crate::algebra::{compose, contributions, inner_product};
+use crate::algebra::{contributions, inner_product, unfold};
 use crate::constraint::Rules;
 use crate::monitor::Monitor;
 use crate::problem::Problem;
@@ -28,6 +28,9 @@ const THREADED_STARTS: Range<usize> = 1000..500_000;
 const SWEEPS_A_STEP: usize = 3;
 /// Iterations in which least squares converges from a good start, unless it meets a swamp.
 pub(crate) const QUICK: usize = 16;
+
+/// Structure in several directions adds up to more than its Frobenius norm shows.
+const STRUCTURE_MARGIN: f64 = 1.5;
 
 /// How hard to search.
 #[derive(Clone, Copy)]
@@ -57,6 +60,21 @@ pub(crate) fn is_surely_best<T: Field>(run: &Run<T>, residual: f64, quick: usize
             .all(|contribution| contribution >= margin * residual)
 }
 
+/// Whether a core's first minimum is surely its best. Noise spreads evenly over the Gram matrix of
+/// an unfolding, so only the rest of the residual could hide a component.
+fn is_clear<T: Field>(core: &Core<T>, run: &Run<T>) -> bool {
+    let structure = || {
+        let mode = (0..core.shape.len()).max_by_key(|&mode| core.shape[mode]).unwrap_or(0);
+        let unfolded = unfold(&core.residual(&run.factors), &core.shape, mode);
+        let mut gram = unfolded.product(Op::Plain, &unfolded, Op::Adjoint);
+        gram.shift(-gram.diagonal().sum::<f64>() / gram.rows() as f64);
+        STRUCTURE_MARGIN * gram.dot(&gram).sqrt()
+    };
+    let has_room = core.shape.len() > 2 && core.shape.iter().any(|&size| size > run.rank());
+    is_surely_best(run, 2.0 * run.cost, QUICK)
+        || (has_room && is_surely_best(run, structure(), QUICK))
+}
+
 /// The squared distance between two models' tensors.
 pub(crate) fn squared_distance<T: Field>(first: &[Matrix<T>], second: &[Matrix<T>]) -> f64 {
     (inner_product(first, first) - 2.0 * inner_product(first, second)
@@ -68,8 +86,7 @@ pub(crate) fn squared_distance<T: Field>(first: &[Matrix<T>], second: &[Matrix<T
 fn repaired<T: Field>(core: &Core<T>, mut factors: Vec<Matrix<T>>) -> Vec<Matrix<T>> {
     let useful = contributions(&factors);
     let weakest = (0..useful.len()).min_by(|&f, &g| useful[f].total_cmp(&useful[g])).unwrap_or(0);
-    let residual: Vec<T> =
-        core.values.iter().zip(compose(&factors)).map(|(&value, fitted)| value - fitted).collect();
+    let residual = core.residual(&factors);
     for (factor, column) in factors.iter_mut().zip(algebraic::rank_one(&residual, &core.shape)) {
         column.column(0).enumerate().for_each(|(row, value)| factor[(row, weakest)] = value);
     }
@@ -130,7 +147,7 @@ pub(crate) fn search<T: Field>(
     let goal = Goal {
         tolerance: if known.is_some() { 1e-5 } else { 1e-3 },
         iterations: effort.iterations,
- daring: 0.0,
+        daring: 0.0,
     };
     let descend =
         |(mut factors, sweeps, damping): Start<T>, goal: Goal, monitor: &mut Monitor<'_>| {
@@ -207,8 +224,16 @@ pub(crate) fn search<T: Field>(
         let run = ahead.pop_front().expect("a start was just made")?;
         let mut is_new = minima.add(run, effort.negligible);
         hits = is_new.map_or(hits, |is_new| if is_new { 1 } else { hits + 1 });
-        if is_first_look && is_surely_best(&minima.runs[0], 2.0 * minima.runs[0].cost, QUICK) {
-            break;
+        let best = &mut minima.runs[0];
+        if is_first_look {
+            best.was_clear = if rules.is_empty() {
+                is_clear(core, best)
+            } else {
+                is_surely_best(best, 2.0 * best.cost, QUICK)
+            };
+            if best.was_clear {
+                break;
+            }
         }
         if number == 0 && !is_first_look {
             is_new = Some(true);
