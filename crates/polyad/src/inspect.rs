@@ -73,15 +73,8 @@ pub(crate) fn conclude<T: Field>(
     planner: &mut Planner<'_, T>,
     best: Candidate<T>,
 ) -> Result<Fit<T>> {
-    let (Candidate { mut run, verdict }, problem) = (best, &planner.problem);
-    // The data says nothing about the loadings of a slab that has none.
-    for (mode, slabs) in
-        problem.coverage.iter().enumerate().filter(|(mode, _)| !problem.rules.determine(*mode))
-    {
-        run.factors[mode]
-            .scale_rows(&slabs.iter().map(|&weight| f64::from(weight > 0.0)).collect::<Vec<_>>());
-    }
-
+    let Candidate { mut run, verdict } = best;
+    planner.problem.clear_empty_slabs(&mut run.factors);
     let Inspection { threshold, free_share, sums, .. } = planner.inspect(&run.factors)?.clone();
     let (problem, unit) = (&planner.problem, planner.problem.residual_unit());
     let slab_errors = |(mode, squares): (usize, &Matrix<T>)| {

@@ -297,6 +297,27 @@ impl<'a, T: Field> Problem<'a, T> {
         self.coverage.first().map_or(1.0, |slabs| slabs.iter().sum::<f64>() / self.entries() as f64)
     }
 
+    /// Sets to zero the loadings that neither data nor a constraint says anything about.
+    pub fn clear_empty_slabs(&self, factors: &mut [Matrix<T>]) {
+        for (mode, slabs) in self.coverage.iter().enumerate() {
+            for slab in
+                (0..slabs.len()).filter(|&slab| slabs[slab] == 0.0 && !self.rules.determine(mode))
+            {
+                factors[mode].row_mut(slab).fill(T::ZERO);
+            }
+        }
+    }
+
+    /// The observed share of the entries, not counting slabs that have none.
+    pub fn density(&self) -> f64 {
+        let filled = |slabs: &Vec<f64>| {
+            slabs.iter().filter(|&&weight| weight > 0.0).count() as f64 / slabs.len() as f64
+        };
+        self.observed as f64
+            / self.entries() as f64
+            / self.coverage.iter().map(filled).product::<f64>()
+    }
+
     /// Free parameters over observed real numbers.
     pub fn parameter_share(&self, rank: usize) -> f64 {
         free_parameters(self.shape(), rank, false) as f64 / self.observed as f64

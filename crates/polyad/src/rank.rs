@@ -11,7 +11,7 @@ use crate::noise::NoiseKind;
 use crate::plan::{self, Assessment};
 use crate::source::{HoldOut, Pass, Reading, Source};
 use crate::{
-    Fit, Model, Observer, Options, Result, StopReason, WarningKind, match_models, require,
+    Fit, Model, Observer, Options, Result, StopReason, Tensor, WarningKind, match_models, require,
 };
 
 /// The share of the entries that is held out.
@@ -107,11 +107,17 @@ impl Options {
         );
         self.check(&shape, T::COMPLEX)?;
         let hold_out = HoldOut { seed: self.seed, share: HELD_OUT, inverted: false };
-        let mut readings = vec![Reading { hold_out: Some(hold_out), ..Reading::default() }];
+        let mut parts = vec![(source, Reading { hold_out: Some(hold_out), ..Reading::default() })];
+        // A constraint may need every slab, so then weights of 0 hide the other half.
+        let is_cut = self.constraints.is_empty() && shape[0] >= 4;
+        let halves = source.array().filter(|_| is_cut).map(Tensor::halves);
         for half in (0..2).filter(|_| shape[0] >= 4) {
             let mut slab_weights = vec![Vec::new(); shape.len()];
             slab_weights[0] = (0..shape[0]).map(|slab| f64::from(slab % 2 == half)).collect();
-            readings.push(Reading { slab_weights, ..Reading::default() });
+            parts.push(match &halves {
+                Some(halves) => (&halves[half], Reading::default()),
+                None => (source, Reading { slab_weights, ..Reading::default() }),
+            });
         }
 
         let (mut trained, mut evidence) = (Vec::<(Fit<T>, Assessment<T>)>::new(), Vec::new());
@@ -123,16 +129,19 @@ impl Options {
             .min(self.rank);
         for rank in lowest..=self.rank {
             let options = Self { rank, ..self.clone() };
-            readings.truncate(if shape[0] / 2 < rank { 1 } else { 3 });
+            parts.truncate(if shape[0] / 2 < rank { 1 } else { 3 });
+            let too_high = trained.iter().any(|(_, lower)| lower.has_spare);
             let mut fits = if shape.iter().product::<usize>() <= SMALL && source.describe().local {
                 let alone = options.clone().threads(1);
-                Threads::at_most(self.threads).map(readings.len(), |at| {
-                    plan::assess(source, readings[at].clone(), &alone, &mut ())
+                Threads::at_most(self.threads).map(parts.len(), |at| {
+                    plan::assess(parts[at].0, parts[at].1.clone(), &alone, too_high, &mut ())
                 })
             } else {
-                readings
+                parts
                     .iter()
-                    .map(|reading| plan::assess(source, reading.clone(), &options, observer))
+                    .map(|(source, reading)| {
+                        plan::assess(*source, reading.clone(), &options, too_high, observer)
+                    })
                     .collect()
             };
             let (fit, assessment) = fits.remove(0)?;

@@ -106,9 +106,20 @@ impl<'a> Tensor<'a> {
         (weighs && !value.abs2().is_nan()).then_some(value)
     }
 
-    /// Every `steps[mode]`-th slab of each mode, without weights.
+    fn map(&self, view: impl Fn(&Block<'a>) -> Block<'a>) -> Self {
+        Self(Chunk::new(view(self.0.values()), self.0.weights().map(&view)))
+    }
+
+    /// Every `steps[mode]`-th slab of each mode.
     pub(crate) fn thinned(&self, steps: &[usize]) -> Self {
-        Self(Chunk::new(self.0.values().thinned(steps), None))
+        self.map(|block| block.thinned(steps))
+    }
+
+    /// The even and the odd slabs of the first mode.
+    pub(crate) fn halves(&self) -> [Self; 2] {
+        let mut steps = vec![1; self.0.whole_shape().len()];
+        steps[0] = 2;
+        [self.thinned(&steps), self.map(Block::tail).thinned(&steps)]
     }
 
     /// The modes whose slabs can be skipped without breaking up the runs in which memory is read.

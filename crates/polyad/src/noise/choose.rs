@@ -24,6 +24,8 @@ const LAPLACE_SMOOTHING: f64 = 0.25;
 /// The widths of the routes, over the median and the upper quartile of |r|.
 const DISCOUNTING_WIDTH: f64 = 1.7;
 const CLIPPING_WIDTH: f64 = 1.5;
+/// The upper quartile of |r| over the median is 2.4 for Cauchy noise. Above this it is an outlier.
+const WIDEST_QUARTILE: f64 = 4.0;
 /// Fewer residuals than this cannot tell one law from another.
 const LEAST_SAMPLE: f64 = 12.0;
 
@@ -32,7 +34,7 @@ const LEAST_SAMPLE: f64 = 12.0;
 pub(crate) struct Verdict {
     pub noise: Noise,
     pub objective: Objective,
-    /// The upper quartile of |r|, and the size of rounding error.
+    /// The upper quartile of |r|, unless outliers reach it; and the size of rounding error.
     pub spread: f64,
     pub floor: f64,
 }
@@ -72,7 +74,10 @@ impl Verdict {
             Penalty::Squared => Objective::SQUARED,
             _ => Objective { penalty, grouping, stiffness, typical, ridge: 0.0 },
         };
-        Self { noise, objective, spread: residuals.quantile(0.75), floor: residuals.floor }
+        let quartile = residuals.quantile(0.75);
+        let bulk = WIDEST_QUARTILE * residuals.quantile(1.0 - 0.5 * residuals.free_share);
+        let spread = if quartile > bulk && !residuals.are_uneven() { bulk } else { quartile };
+        Self { noise, objective, spread, floor: residuals.floor }
     }
 
     /// Whether refitting with `other` in place of this would change the model noticeably.

@@ -17,17 +17,21 @@ pub(crate) struct Assessment<T> {
     pub reading: Reading,
     pub verdict: Verdict,
     pub is_uneven: bool,
+    /// Whether a component fits nothing but noise.
+    pub has_spare: bool,
     pub core_consistency: Option<f64>,
 }
 
-/// Fits the entries that `reading` leaves.
+/// Fits the entries that `reading` leaves. A rank that is known to be `too_high` gets no search.
 pub(crate) fn assess<T: Field>(
     source: &dyn Source<T>,
     reading: Reading,
     options: &Options,
+    too_high: bool,
     observer: &mut dyn Observer,
 ) -> Result<(Fit<T>, Assessment<T>)> {
     let mut planner = Planner::new(source, reading, options, true, observer)?;
+    planner.is_overfitted = too_high;
     let best = planner.best_model()?;
     let (problem, rank, mut factors) = (&planner.problem, options.rank, best.run.factors.clone());
     let residuals = problem.residuals(&factors);
@@ -66,6 +70,7 @@ pub(crate) fn assess<T: Field>(
         reading: problem.reading.clone(),
         verdict: best.verdict.clone(),
         is_uneven,
+        has_spare: planner.fits_noise(&best),
         core_consistency,
     };
     Ok((inspect::conclude(&mut planner, best)?, assessment))

@@ -2,7 +2,7 @@
 
 use polyad_kernel::{Field, Matrix, Penalty};
 
-use super::Planner;
+use super::{Candidate, Planner};
 use crate::problem::Problem;
 use crate::random::generator;
 use crate::solve::als::{Sweeper, Target};
@@ -20,6 +20,8 @@ const LIGHT_TAILS: f64 = 300.0;
 const HARMLESS_PEAK: f64 = 0.05;
 /// The data is clipped at this multiple of its upper quartile.
 const CLIPPING: f64 = 2.5;
+/// The upper quartile over the median: 1.7 for Gaussian data, and 2.4 for Cauchy noise.
+const SWAMPED: f64 = 2.7;
 /// A peak within this factor of the upper quartile is more often the signal's than a spike.
 const LIKELY_SIGNAL: f64 = 20.0;
 
@@ -32,9 +34,10 @@ pub(super) enum Peak {
     Spike,
 }
 
-/// How large the sampled entries are: the upper quartile, and the largest square.
+/// How large the sampled entries are: the median, the upper quartile, and the largest square.
 #[derive(Default)]
 pub(super) struct Size {
+    median: f64,
     quartile: f64,
     of_sample: f64,
 }
@@ -45,7 +48,11 @@ impl Size {
             return Self::default();
         }
         let values = problem.residuals(&[]);
-        Self { quartile: values.quantile(0.75), of_sample: values.of_parts.largest }
+        Self {
+            median: values.quantile(0.5),
+            quartile: values.quantile(0.75),
+            of_sample: values.of_parts.largest,
+        }
     }
 }
 
@@ -95,6 +102,16 @@ impl<T: Field> Planner<'_, T> {
         }
         let penalty = Penalty::Huber(CLIPPING * self.size.quartile);
         (Objective::of(penalty), self.danger(self.problem.peak))
+    }
+
+    /// A view that clips near the median, if outliers may be so many that they reach the quartile:
+    /// `best` then leaves large residuals even at the many entries that are small.
+    pub(super) fn tight_clipping(&self, best: &Candidate<T>) -> Option<Objective> {
+        let residuals = self.problem.residuals(&best.run.factors);
+        let is_swamped = self.is_robust()
+            && self.size.quartile > SWAMPED * self.size.median
+            && residuals.quantile(0.5) > 0.3 * self.size.median;
+        is_swamped.then(|| Objective::of(Penalty::Logarithmic(CLIPPING * self.size.median)))
     }
 
     pub(super) fn effort(&self, starts: usize, negligible: f64) -> Effort {

@@ -2,11 +2,11 @@
 
 use polyad_kernel::{Field, Penalty};
 
-use super::spikes::{has_spike, is_narrow, spikes};
+use super::spikes::{has_spike, is_narrow, is_spike, spikes, without};
 use super::{Candidate, Planner};
 use crate::algebra::contributions;
 use crate::diagnose::diverging;
-use crate::noise::{NoiseKind, Route};
+use crate::noise::{NoiseKind, Route, Verdict};
 use crate::random;
 use crate::solve::als::{Sweeper, Target};
 use crate::solve::{Goal, Objective, Run};
@@ -17,6 +17,11 @@ use crate::{Model, Result, StopReason};
 const CROWDED: f64 = 0.12;
 /// A component that fits noise alone explains at most about this many variances for each loading.
 const NOISE_COMPONENT: f64 = 5.0;
+/// True components this many times above that leave a clear gap.
+const CLEAR_GAP: f64 = 50.0;
+/// Minima that differ in a noise component differ in residual by under 0.1%, if its parameters are
+/// less than this share of the entries.
+const IMMATERIAL_SHARE: f64 = 0.003;
 /// Components fitted to the residuals to see if any structure is left, the sweeps that they get, and
 /// the most variances for each loading that they then explain of pure noise.
 const PROBES: usize = 2;
@@ -48,16 +53,14 @@ impl<T: Field> Planner<'_, T> {
     /// core would have shown any stronger component, unless that lies in a few slabs.
     pub(super) fn stays_clear(&mut self, best: &Candidate<T>) -> Result<bool> {
         let run = &best.run;
-        let numbers = self.problem.shape().iter().sum::<usize>() as f64;
-        let noise = NOISE_COMPONENT * numbers * 2.0 * run.cost / self.problem.observed as f64;
         let is_plain = best.verdict.objective.is_plain(&self.problem);
         Ok(run.was_clear
             && is_plain
-            && is_surely_best(run, noise, QUICK)
+            && is_surely_best(run, self.noise_level(&best.verdict), QUICK)
             && is_surely_best(run, self.inspect(&run.factors)?.uneven_energy(), QUICK))
     }
 
-    /// Whether every component is real and the residuals hold no further one. No other minimum can
+    /// Whether every component is real or plainly spare, and the residuals hold no further one. No other minimum can
     /// then be better by more than noise.
     pub(super) fn leaves_only_noise(&mut self, best: &Candidate<T>) -> Result<bool> {
         let (run, verdict) = (&best.run, &best.verdict);
@@ -68,7 +71,8 @@ impl<T: Field> Planner<'_, T> {
             || !diverging(&Model::canonical(run.factors.clone(), 1.0)).is_empty()
             || residuals.are_uneven()
             || residuals.are_clustered(4.0 * verdict.spread);
-        if suspect || self.problem.parameter_share(run.rank()) >= CROWDED || self.fits_noise(best) {
+        let is_crowded = self.problem.parameter_share(run.rank()) >= CROWDED;
+        if suspect || is_crowded || (self.fits_noise(best) && !self.has_plain_spares(best)) {
             return Ok(false);
         }
         let view = match verdict.objective.penalty {
@@ -91,13 +95,28 @@ impl<T: Field> Planner<'_, T> {
             .is_some_and(|energy| energy < PROBED_NOISE * PROBES as f64 * numbers * variance))
     }
 
+    /// Whether the components that fit noise lie far below all others, so that none is likely to
+    /// stand in for a weak true one; and it matters little which noise they fit.
+    fn has_plain_spares(&self, best: &Candidate<T>) -> bool {
+        let level = self.noise_level(&best.verdict);
+        let found = contributions(&best.run.factors);
+        let share = self.problem.parameter_share(1);
+        found.iter().all(|&found| !(level..CLEAR_GAP * level).contains(&found))
+            && found.iter().any(|&found| found > level)
+            && (self.problem.learns_noise() || share < IMMATERIAL_SHARE)
+    }
+
+    /// The most energy of a component that fits the bulk of the noise alone.
+    pub(super) fn noise_level(&self, verdict: &Verdict) -> f64 {
+        let numbers = (self.problem.shape().iter().sum::<usize>() * T::PARTS) as f64;
+        NOISE_COMPONENT * numbers * verdict.noise.effective_scale.powi(2)
+            / self.problem.mean_weight()
+    }
+
     /// Whether the weakest component is no more than what fitting even noise would give. Such a model
     /// has countless minima, none of them better in any way that matters.
     pub(super) fn fits_noise(&self, best: &Candidate<T>) -> bool {
-        let numbers = (self.problem.shape().iter().sum::<usize>() * T::PARTS) as f64;
-        let level = NOISE_COMPONENT * numbers * best.verdict.noise.effective_scale.powi(2)
-            / self.problem.mean_weight();
-        let factors = &best.run.factors;
+        let (level, factors) = (self.noise_level(&best.verdict), &best.run.factors);
         let is_noise: Vec<bool> =
             contributions(factors).into_iter().map(|contribution| contribution < level).collect();
         let has_peaks = (0..is_noise.len()).any(|f| !is_noise[f] && is_narrow(factors, f));
@@ -121,7 +140,7 @@ impl<T: Field> Planner<'_, T> {
         route: Route,
         goal: Goal,
     ) -> Result<std::cmp::Ordering> {
-        let rival = self.refine(run, route, false, goal)?;
+        let mut rival = self.refine(run, route, false, goal)?;
         // A component spent on an outlier can lower even a robust cost, and still ruins the model.
         // It counts as signal only if it also tightens the bulk of the residuals.
         let fewer = spikes(&best.run.factors).cmp(&spikes(&rival.run.factors));
@@ -131,10 +150,23 @@ impl<T: Field> Planner<'_, T> {
             && alike
             && best.verdict.spread > 100.0 * best.verdict.floor
         {
-            if fewer.is_gt() {
-                *best = rival;
+            if !self.may_prune(best) {
+                if fewer.is_gt() {
+                    *best = rival;
+                }
+                return Ok(fewer);
             }
-            return Ok(fewer);
+            // The rest of such a model can still be the better one.
+            for run in
+                [&mut best.run, &mut rival.run].into_iter().filter(|run| has_spike(&run.factors))
+            {
+                let factors = without(&run.factors, |f| is_spike(&run.factors, f));
+                *run = Run {
+                    history: std::mem::take(&mut run.history),
+                    peak: run.peak,
+                    ..Run::new(factors, Run::<T>::NEAR)
+                };
+            }
         }
         // Costs compare only under one penalty: that of the tighter fit, kept above rounding.
         let tighter =
@@ -155,6 +187,11 @@ impl<T: Field> Planner<'_, T> {
             })
         };
         let (old, new) = (cost(best)?, cost(&rival)?);
+        for (candidate, cost) in [(&mut *best, old), (&mut rival, new)] {
+            if candidate.run.cost.is_infinite() {
+                candidate.run.cost = cost;
+            }
+        }
         let slack = if self.fits_noise(best) { 2.0 / best.run.rank() as f64 } else { 0.02 };
         let margin = slack * self.noise_share() * common.ordinary(&self.problem, old.min(new));
         if new < old {

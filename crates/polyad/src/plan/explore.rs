@@ -4,7 +4,7 @@
 use polyad_kernel::{Field, Matrix, Penalty};
 
 use super::begin::Peak;
-use super::spikes::{has_spike, is_narrow, is_spike};
+use super::spikes::{has_spike, is_narrow, is_spike, without};
 use super::{Candidate, Planner};
 use crate::algebra::inner_product;
 use crate::noise::{NoiseKind, Route};
@@ -15,6 +15,10 @@ use crate::{Loss, Result, StopReason};
 
 /// Iterations that a start gets before it is compared with the others.
 const TRIAL_ITERATIONS: usize = 60;
+/// Iterations after which the first start is checked for a component that fits noise, and the share
+/// of such a component's gain that is not worth another step.
+const FIRST_LOOK: usize = 10;
+const IDLE_TOLERANCE: f64 = 0.03;
 /// Rounds of compressing around the best model, and the minima of each that go on to the data.
 const MOST_ROUNDS: usize = 6;
 const FINALISTS: usize = 2;
@@ -38,10 +42,15 @@ impl<T: Field> Planner<'_, T> {
         let squared = Objective::SQUARED;
         let (first, other) = if spiky { (&clipping, &squared) } else { (&squared, &clipping) };
         let (searches, had_pilot) = (self.searches(), self.pilot.is_some());
-        let mut trial = if searches { self.trial_goal() } else { goal };
-        // The first start most often wins, and a second look at it would cost a pass.
-        if !spiky && self.options.loss != Loss::L1 && self.problem.rules.is_empty() {
-            trial.tolerance = goal.tolerance;
+        let mut trial = goal;
+        if searches {
+            trial = self.trial_goal();
+            trial.iterations =
+                trial.iterations.min(if spiky { 2 * FIRST_LOOK } else { FIRST_LOOK });
+            // The first start most often wins, and a second look at it would cost a pass.
+            if !spiky && self.options.loss != Loss::L1 && self.problem.rules.is_empty() {
+                trial.tolerance = goal.tolerance;
+            }
         }
         let mut best = match self.given_start() {
             Some(factors) => {
@@ -56,6 +65,10 @@ impl<T: Field> Planner<'_, T> {
                 }
             },
         };
+        if searches && best.run.end == StopReason::MaxIter {
+            let goal = self.eased(&best, self.trial_goal());
+            best = self.settle(best.run, Some(best.verdict), goal)?;
+        }
         for start in 1..self.options.starts.unwrap_or(1) {
             if self.monitor.stop.is_none() {
                 let run = self.random_start(&clipping)?;
@@ -76,8 +89,9 @@ impl<T: Field> Planner<'_, T> {
             }
         }
         if searches {
+            let goal = self.eased(&best, goal);
             best = self.settle(best.run, Some(best.verdict), goal)?;
-            self.drop_spikes(&mut best)?;
+            self.prune(&mut best, goal)?;
         }
         Ok(best)
     }
@@ -92,13 +106,25 @@ impl<T: Field> Planner<'_, T> {
         verdict.map(|verdict| self.settle(run, Some(verdict), goal)).transpose()
     }
 
-    fn trial_goal(&self) -> Goal {
+    pub(super) fn trial_goal(&self) -> Goal {
         let goal = self.goal();
         Goal {
             tolerance: goal.tolerance.max(3e-3 * self.noise_share()),
             iterations: goal.iterations.min(TRIAL_ITERATIONS),
             ..goal
         }
+    }
+
+    /// `goal`, or a looser one if a component of `best` fits noise. That one creeps for hundreds of
+    /// iterations among minima that are all alike.
+    fn eased(&self, best: &Candidate<T>, goal: Goal) -> Goal {
+        let is_idle = || self.is_overfitted || (!self.is_proven(best) && self.fits_noise(best));
+        if self.options.tol.is_some() || self.options.change_tol.is_some() || !is_idle() {
+            return goal;
+        }
+        let idle = (IDLE_TOLERANCE * self.noise_share() / best.run.rank() as f64).min(1e-4);
+        let most = if self.is_overfitted { 2 * FIRST_LOOK } else { usize::MAX };
+        Goal { tolerance: goal.tolerance.max(idle), iterations: goal.iterations.min(most), ..goal }
     }
 
     /// Tries other starts until `best` proves itself or they stop improving on it. `views`
@@ -109,14 +135,21 @@ impl<T: Field> Planner<'_, T> {
         clipping: &Objective,
         views: impl IntoIterator<Item = &'v Objective>,
     ) -> Result<()> {
-        let (goal, rank) = (self.trial_goal(), self.options.rank);
+        let rank = self.options.rank;
         let done = |planner: &Self, best: &Candidate<T>| {
             planner.monitor.stop.is_some() || planner.is_proven(best)
         };
-        if done(self, best) || self.stays_clear(best)? {
+        if self.is_overfitted || done(self, best) || self.stays_clear(best)? {
             return Ok(());
         }
         self.problem.enlarge_sample()?;
+        let goal = self.eased(best, self.trial_goal());
+        if let Some(view) = self.tight_clipping(best) {
+            let run = self.first_start(&view)?;
+            if self.challenge(best, run, Route::Discounting, goal)?.is_gt() && done(self, best) {
+                return Ok(());
+            }
+        }
         if self.leaves_only_noise(best)? {
             return Ok(());
         }
@@ -154,7 +187,7 @@ impl<T: Field> Planner<'_, T> {
         }
 
         let work = self.problem.entries() as usize * rank * T::PARTS * T::PARTS;
-        let sparse = 4 * self.problem.observed < 3 * self.problem.entries();
+        let sparse = self.problem.density() < 0.75;
         let starts = match (compressed, sparse) {
             (false, _) | (_, true) => affordable(work, 3e6, 2..=16),
             _ if best.verdict.objective.is_plain(&self.problem) => 0,
@@ -171,7 +204,13 @@ impl<T: Field> Planner<'_, T> {
             } else {
                 Route::Discounting
             };
-            let mut run = self.random_start(clipping)?;
+            // With few entries a slab, the best so far is often right but for a few runaway rows.
+            let is_retry = sparse && start % 4 == 2;
+            let mut run = if is_retry {
+                Run::new(best.run.factors.clone(), Run::<T>::FAR)
+            } else {
+                self.random_start(clipping)?
+            };
             if sparse || start % 2 == 0 {
                 self.restrain(&mut run, route, goal)?;
             }
@@ -181,7 +220,7 @@ impl<T: Field> Planner<'_, T> {
             };
             match self.challenge(best, run, route, goal)? {
                 std::cmp::Ordering::Greater => hits = 1,
-                std::cmp::Ordering::Equal => hits += 1,
+                std::cmp::Ordering::Equal => hits += usize::from(!is_retry),
                 std::cmp::Ordering::Less => {}
             }
             if hits >= AGREEMENT || done(self, best) {
@@ -214,8 +253,7 @@ impl<T: Field> Planner<'_, T> {
         let mut model = best.run.factors.clone();
         if self.is_robust() {
             let suspect = if route == Route::Clipping { is_spike } else { is_narrow };
-            let kept: Vec<T> = (0..rank).map(|f| T::real(f64::from(!suspect(&model, f)))).collect();
-            model[0].scale_columns(&kept);
+            model[0] = without(&model, |f| suspect(&model, f)).swap_remove(0);
         }
         let Some(core) =
             Core::around(&self.problem, &view, &model, &mut self.rng, &mut self.monitor)?

@@ -5,6 +5,7 @@ mod begin;
 mod compare;
 mod explore;
 mod isolate;
+mod prune;
 mod settle;
 mod spikes;
 
@@ -43,6 +44,8 @@ pub(crate) struct Planner<'a, T: Field> {
     pub starts: usize,
     /// The mode and index of each slab that was weighed down.
     pub corrupt: Vec<(usize, usize)>,
+    /// Whether a lower rank has already left only noise.
+    is_overfitted: bool,
     size: begin::Size,
     /// A least-squares start from a thinned array, until it is used.
     pilot: Option<Run<T>>,
@@ -97,6 +100,7 @@ impl<'a, T: Field> Planner<'a, T> {
             solver,
             starts: 0,
             corrupt: Vec::new(),
+            is_overfitted: false,
             size: begin::Size::default(),
             pilot: None,
             inspection: None,

@@ -38,6 +38,7 @@ impl<T: Field> Planner<'_, T> {
             _ => {
                 let daring = Goal { daring: self.goal().tolerance, ..goal };
                 gauss_newton::descend(&self.problem, objective, run, daring, &mut self.monitor)?;
+                self.problem.clear_empty_slabs(&mut run.factors);
                 if self.confirm(run)? {
                     return Ok(());
                 }
