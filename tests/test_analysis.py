@@ -29,15 +29,15 @@ def test_the_rank_is_found(rank, law):
 
 
 def test_core_consistency_is_that_of_the_least_squares_core():
-    x = low_rank((20, 21, 22), 2) + 0.5 * compose(
-        [f**2 for f in draw_factors(np.random.default_rng(7), (20, 21, 22), 6)]
-    )
-    weights, (first, *others) = polyad.fit(x, 2, loss="l2")
+    rng, diagonal = np.random.default_rng(7), np.einsum("ab,bc->abc", np.eye(3), np.eye(3))
+    tucker = diagonal + 0.15 * rng.normal(size=(3, 3, 3))
+    x = np.einsum("abc,ia,jb,kc->ijk", tucker, *draw_factors(rng, (30, 31, 32), 3))
+    weights, (first, *others) = polyad.fit(x, 3, loss="l2")
     core = np.einsum("ijk,ai,bj,ck->abc", x, *map(np.linalg.pinv, [first * weights, *others]))
-    core[[0, 1], [0, 1], [0, 1]] -= 1
-    found = polyad.select_rank(x, 2, loss="l2")
-    assert 100 - found.evidence[1].core_consistency == pytest.approx(50 * np.sum(core**2), rel=0.5)
-    assert "raise max_rank" in found.warnings[0]
+    loss = 100 * np.sum((core - diagonal) ** 2) / 3
+    found = polyad.select_rank(x, 3, loss="l2")
+    assert loss > 1
+    assert 100 - found.evidence[2].core_consistency == pytest.approx(loss, rel=0.15)
 
 
 @pytest.mark.parametrize("samples", [5, 12])

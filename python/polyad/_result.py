@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,10 +11,9 @@ from numpy.typing import ArrayLike
 
 from polyad import _core
 from polyad._arrays import Array, observed
+from polyad._dataset import Path
 from polyad._modes import context_of
 from polyad._rank import RankSelection
-
-Path = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

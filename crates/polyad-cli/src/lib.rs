@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod interrupt;
 mod job;
 mod outputs;
 mod problem;
@@ -29,7 +30,10 @@ struct Arguments {
 /// done, 2 for bad input or usage, and 1 for anything else.
 pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
     match Arguments::try_parse_from(words) {
-        Ok(arguments) => arguments.command.run().map_or_else(failure::Failure::report, |()| 0),
+        Ok(arguments) => {
+            interrupt::listen();
+            arguments.command.run().map_or_else(failure::Failure::report, |()| 0)
+        }
         Err(error) => {
             // Help that cannot be printed has nowhere else to go.
             let _ = error.print();

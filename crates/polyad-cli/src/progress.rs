@@ -1,12 +1,11 @@
-//! The progress bar, and Ctrl-C.
+//! The progress bar.
 
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use polyad::{Observer, Progress, text};
-use signal_hook::consts::SIGINT;
+
+use crate::interrupt;
 
 /// Seconds between redraws, and before the first: a quick fit shows nothing.
 const REDRAW: f64 = 0.1;
@@ -57,23 +56,10 @@ impl Observer for Bar {
     }
 }
 
-/// Set by the first Ctrl-C. The second ends the process at once.
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
-    let flag = Arc::new(AtomicBool::new(false));
-    // If the system refuses, Ctrl-C keeps its usual effect.
-    let _ = signal_hook::flag::register_conditional_default(SIGINT, flag.clone());
-    let _ = signal_hook::flag::register(SIGINT, flag.clone());
-    flag
-});
-
 /// An observer that draws the bar and lets Ctrl-C end the fit with its best model.
 pub(crate) fn watcher() -> impl Observer {
-    let (mut bar, interrupted) = (Bar::default(), &**INTERRUPTED);
+    let (mut bar, is_pressed) = (Bar::default(), interrupt::defer());
     move |progress: &Progress| {
-        if interrupted.load(Ordering::Relaxed) {
-            ControlFlow::Break(())
-        } else {
-            bar.observe(progress)
-        }
+        if is_pressed() { ControlFlow::Break(()) } else { bar.observe(progress) }
     }
 }

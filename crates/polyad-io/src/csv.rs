@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use polyad::Field;
 use polyad::ndarray::ArrayView2;
 
-use crate::dataset::advance;
+use crate::values::advance;
 use crate::{Dataset, Mode};
 
 /// The columns of a complex value.

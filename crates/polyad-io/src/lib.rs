@@ -27,9 +27,12 @@ mod model_file;
 pub mod output;
 pub mod sigmf;
 pub mod tracker_file;
+mod values;
 
 pub use context::Context;
-pub use dataset::{Dataset, Mode, Packing, Values};
+pub use dataset::{Dataset, Mode};
 pub use error::{Error, Result};
+pub use formats::npz::save_arrays;
 pub use formats::{Decimal, Layout, ReadOptions, Unlisted, files_read, read, read_bytes};
-pub use model_file::{FORMAT_VERSION, ModelFile};
+pub use model_file::ModelFile;
+pub use values::{Packing, Values};

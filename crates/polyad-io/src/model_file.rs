@@ -5,18 +5,18 @@ use std::io::{self, Cursor, Seek, Write};
 use std::path::Path;
 
 use polyad::ndarray::{Array1, Array2};
-use polyad::{AnyFit, Field, Fit, Model, NumberType, Summary, with_fit};
+use polyad::{AnyFit, Field, Fit, Model, Summary, with_fit};
 use serde::{Deserialize, Serialize};
 
-use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
 use crate::formats::extension;
 use crate::formats::npz::{self, Archive};
 use crate::model_export::earlier_files;
-use crate::{Mode, Packing, Result, Values, output};
+use crate::values::Bytes;
+use crate::{Mode, Result, Values, output};
 
 /// The version of the files that this release writes. It opens all earlier ones.
-pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 struct Meta {
@@ -135,18 +135,8 @@ impl ModelFile {
     }
 
     fn write_npz(&self, out: impl Write + Seek) -> io::Result<()> {
-        let text = self.meta()?.into_bytes();
-        let packing = Packing {
-            number_type: NumberType::U8,
-            big_endian: false,
-            shape: vec![text.len()],
-            fortran_order: false,
-        };
         let mut arrays = self.arrays();
-        arrays.push((
-            "meta".into(),
-            Values::new(Bytes::Owned(text), 0, packing).expect("the lengths agree"),
-        ));
+        arrays.push(("meta".into(), Values::from_text(self.meta()?)));
         npz::write(out, arrays.iter().map(|(name, values)| (name.as_str(), values)))
     }
 

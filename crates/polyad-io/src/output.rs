@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::NamedTempFile;
 
@@ -11,12 +12,55 @@ use crate::{Error, Result};
 /// How the names of temporary files begin.
 const PREFIX: &str = ".polyad-";
 
+/// The temporary files that exist now.
+static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Deletes every file that is being written, and calls `end`, which is to end the process. No
+/// write begins or finishes meanwhile.
+pub fn abandon(end: impl FnOnce()) {
+    let paths = unfinished();
+    // A file that cannot be deleted must not keep the process alive.
+    paths.iter().for_each(|path| _ = std::fs::remove_file(path));
+    end();
+}
+
+/// A temporary file beside its target.
+struct Staged {
+    target: PathBuf,
+    file: NamedTempFile,
+    listed: Listed,
+}
+
+/// A place in [`UNFINISHED`].
+struct Listed(PathBuf);
+
+impl Drop for Listed {
+    fn drop(&mut self) {
+        unfinished().retain(|path| *path != self.0);
+    }
+}
+
+/// Gives the files their targets' names.
+fn finish(staged: Vec<Staged>) -> io::Result<()> {
+    staged.iter().try_for_each(|staged| staged.file.as_file().sync_all())?;
+    let (files, _listed): (Vec<_>, Vec<_>) =
+        staged.into_iter().map(|staged| ((staged.file, staged.target), staged.listed)).unzip();
+    let _uninterrupted = unfinished();
+    files
+        .into_iter()
+        .try_for_each(|(file, target)| file.persist(target).map(drop).map_err(|error| error.error))
+}
+
 fn parent(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// The file that `path` names, behind any link, and a temporary one beside it.
-fn stage(path: &Path) -> io::Result<(PathBuf, NamedTempFile)> {
+/// A temporary file beside the one that `path` names, behind any link.
+fn stage(path: &Path) -> io::Result<Staged> {
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
     let mut builder = tempfile::Builder::new();
     match target.metadata() {
@@ -29,11 +73,13 @@ fn stage(path: &Path) -> io::Result<(PathBuf, NamedTempFile)> {
         #[cfg(not(unix))]
         Err(_) => {}
     }
+    let mut paths = unfinished();
     let file = builder
         .prefix(PREFIX)
         .tempfile_in(parent(&target))
         .map_err(|error| io::Error::from(error.kind()))?;
-    Ok((target, file))
+    paths.push(file.path().into());
+    Ok(Staged { target, listed: Listed(file.path().into()), file })
 }
 
 /// Whether an output is a folder: it is one already, or it ends in a slash, or it is new and has
@@ -84,16 +130,11 @@ pub(crate) fn write_folder(folder: &Path, files: &[(String, Vec<u8>)]) -> Result
         if is_new {
             std::fs::create_dir(folder)?;
         }
-        let mut staged = Vec::new();
-        for (name, content) in files {
-            let (target, mut file) = stage(&folder.join(name))?;
-            file.write_all(content)?;
-            file.as_file().sync_all()?;
-            staged.push((target, file));
-        }
-        staged.into_iter().try_for_each(|(target, file)| {
-            file.persist(target).map(drop).map_err(|error| error.error)
-        })
+        let write = |(name, content): &(String, Vec<u8>)| {
+            let mut staged = stage(&folder.join(name))?;
+            staged.file.write_all(content).map(|()| staged)
+        };
+        finish(files.iter().map(write).collect::<io::Result<_>>()?)
     };
     attempt().map_err(|error| {
         if is_new {
@@ -110,11 +151,11 @@ pub fn write(
     content: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
 ) -> Result<()> {
     let attempt = || {
-        let (target, file) = stage(path)?;
-        let mut writer = BufWriter::new(file.as_file());
+        let staged = stage(path)?;
+        let mut writer = BufWriter::new(staged.file.as_file());
         content(&mut writer)?;
-        writer.into_inner()?.sync_all()?;
-        file.persist(target).map(drop).map_err(|error| error.error)
+        writer.into_inner()?;
+        finish(vec![staged])
     };
     attempt().map_err(|error| Error::Write(path.into(), error))
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use polyad::{Block, NumberType, c64};
 use serde::Deserialize;
 
-use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
+use crate::values::Bytes;
 use crate::{Dataset, Packing, Result, Values};
 
 const META: &str = "sigmf-meta";

@@ -16,13 +16,13 @@ use std::io::{self, Cursor, Seek, Write};
 use std::path::Path;
 
 use polyad::track::AnyTracker;
-use polyad::{NumberType, with_tracker};
+use polyad::with_tracker;
 use serde::{Deserialize, Serialize};
 
-use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
 use crate::formats::npz::{self, Archive};
-use crate::{Packing, Result, Values, output};
+use crate::values::Bytes;
+use crate::{Result, Values, output};
 
 /// The version of the tracker files that this release writes and reads.
 const VERSION: u32 = 1;
@@ -55,13 +55,6 @@ pub fn from_bytes(bytes: &[u8]) -> Result<AnyTracker> {
     parse(bytes).map_err(|fault| fault.in_file(Path::new("the tracker")))
 }
 
-/// Writes named arrays as a plain `.npz`.
-pub fn save_arrays(path: &Path, arrays: &[(String, Values)]) -> Result<()> {
-    output::write(path, |out| {
-        npz::write(out, arrays.iter().map(|(name, values)| (&**name, values)))
-    })
-}
-
 /// The tracker's factors, as `factor_0`, `factor_1`, ….
 pub fn factor_arrays(tracker: &AnyTracker) -> Vec<(String, Values)> {
     with_tracker!(tracker, tracker => tracker.factors().iter().enumerate().map(|(mode, factor)| {
@@ -71,18 +64,9 @@ pub fn factor_arrays(tracker: &AnyTracker) -> Vec<(String, Values)> {
 }
 
 fn write(out: impl Write + Seek, tracker: &AnyTracker) -> io::Result<()> {
-    let text = serde_json::to_vec(&Saved { format_version: VERSION, state: tracker })?;
-    let packing = Packing {
-        number_type: NumberType::U8,
-        big_endian: false,
-        shape: vec![text.len()],
-        fortran_order: false,
-    };
+    let text = serde_json::to_string(&Saved { format_version: VERSION, state: tracker })?;
     let mut arrays = factor_arrays(tracker);
-    arrays.push((
-        "tracker".into(),
-        Values::new(Bytes::Owned(text), 0, packing).expect("the lengths agree"),
-    ));
+    arrays.push(("tracker".into(), Values::from_text(text)));
     npz::write(out, arrays.iter().map(|(name, values)| (&**name, values)))
 }
 

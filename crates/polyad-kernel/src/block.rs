@@ -7,75 +7,7 @@ use std::marker::PhantomData;
 use ndarray::{ArrayBase, ArrayView, Data, Dimension};
 
 use crate::simd::vectorized;
-use crate::{Field, c32, c64};
-
-/// How a block stores its numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum NumberType {
-    F32,
-    F64,
-    C32,
-    C64,
-    I8,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-}
-
-impl NumberType {
-    /// Bytes in one value.
-    pub fn size(self) -> usize {
-        match self {
-            Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
-            Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::F64 | Self::C32 | Self::I64 | Self::U64 => 8,
-            Self::C64 => 16,
-        }
-    }
-
-    /// Whether a value has two parts.
-    pub fn is_complex(self) -> bool {
-        matches!(self, Self::C32 | Self::C64)
-    }
-
-    /// The relative spacing of neighbouring values. Integers count as exact.
-    pub fn precision(self) -> f64 {
-        if matches!(self, Self::F32 | Self::C32) { f32::EPSILON.into() } else { f64::EPSILON }
-    }
-}
-
-mod private {
-    pub trait Sealed {}
-}
-
-/// A number type that data may have.
-pub trait Element: private::Sealed + Copy + Send + Sync + 'static {
-    /// The field of a model of such data.
-    type Field: Field;
-    /// The type's name at run time.
-    const TYPE: NumberType;
-}
-
-macro_rules! elements {
-    ($($type:ty => $name:ident in $field:ty),*) => {$(
-        impl private::Sealed for $type {}
-        impl Element for $type {
-            type Field = $field;
-            const TYPE: NumberType = NumberType::$name;
-        }
-    )*};
-}
-elements!(
-    f32 => F32 in f64, f64 => F64 in f64, c32 => C32 in c64, c64 => C64 in c64,
-    i8 => I8 in f64, i16 => I16 in f64, i32 => I32 in f64, i64 => I64 in f64,
-    u8 => U8 in f64, u16 => U16 in f64, u32 => U32 in f64, u64 => U64 in f64, bool => U8 in f64
-);
+use crate::{Element, Field, NumberType};
 
 /// A read-only view of an array, with its number type known only at run time.
 ///
@@ -362,47 +294,5 @@ fn convert_run<B: Copy>(from: &[B], to: &mut [f64], decode: &impl Fn(B) -> f64) 
         let values: [B; STEP] = from[at..at + STEP].try_into().expect("a whole vector");
         to[at..at + STEP]
             .copy_from_slice(&std::array::from_fn::<_, STEP, _>(|n| decode(values[n])));
-    }
-}
-
-/// A box of a tensor: its values, their weights, and where it lies in the whole.
-#[derive(Clone, Debug)]
-pub struct Chunk<'a> {
-    pub(crate) values: Block<'a>,
-    pub(crate) weights: Option<Block<'a>>,
-    pub(crate) origin: Vec<usize>,
-    pub(crate) whole: Vec<usize>,
-}
-
-impl<'a> Chunk<'a> {
-    /// A whole tensor. Weights must be real, and of the same shape as the values.
-    pub fn new(values: Block<'a>, weights: Option<Block<'a>>) -> Self {
-        assert!(weights.as_ref().is_none_or(|weights| {
-            weights.shape == values.shape && !weights.number_type.is_complex()
-        }));
-        Self { origin: vec![0; values.shape.len()], whole: values.shape.clone(), values, weights }
-    }
-
-    /// The same values as the box that starts at `origin` in a tensor of shape `whole`.
-    pub fn placed(self, origin: &[usize], whole: &[usize]) -> Self {
-        let shape = self.values.shape();
-        assert!(origin.len() == shape.len() && whole.len() == shape.len());
-        assert!((0..shape.len()).all(|mode| origin[mode] + shape[mode] <= whole[mode]));
-        Self { origin: origin.to_vec(), whole: whole.to_vec(), ..self }
-    }
-
-    /// The shape of the whole tensor.
-    pub fn whole_shape(&self) -> &[usize] {
-        &self.whole
-    }
-
-    /// The stored values.
-    pub fn values(&self) -> &Block<'a> {
-        &self.values
-    }
-
-    /// Their weights, if they have any.
-    pub fn weights(&self) -> Option<&Block<'a>> {
-        self.weights.as_ref()
     }
 }

@@ -201,3 +201,12 @@ impl Task {
         tile * self.span..((tile + 1) * self.span).min(self.columns.len())
     }
 }
+
+/// `values` holds an array of `shape` with its modes stored in `order`, slowest first.
+pub(crate) fn in_c_order<T: Copy>(values: &[T], order: &[usize], shape: &[usize]) -> Vec<T> {
+    let stored: Vec<usize> = order.iter().map(|&mode| shape[mode]).collect();
+    let mut axes = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(at, &mode)| axes[mode] = at);
+    let view = ndarray::ArrayViewD::from_shape(stored, values).expect("the lengths agree");
+    view.permuted_axes(axes).iter().copied().collect()
+}

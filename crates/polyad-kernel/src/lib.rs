@@ -3,14 +3,18 @@
 //! data is a real matrix of twice the width.
 
 mod block;
+mod chunk;
+mod columns;
 mod contract;
 mod field;
 mod gemm;
+mod khatri_rao;
 mod layout;
 mod linalg;
 mod lookahead;
 mod loss;
 mod matrix;
+mod number;
 mod pass;
 mod project;
 mod read;
@@ -20,11 +24,13 @@ pub mod simd;
 mod sweep;
 mod threads;
 
-pub use block::{Block, Chunk, Element, NumberType};
+pub use block::Block;
+pub use chunk::Chunk;
 pub use field::{Field, c32, c64};
 pub use linalg::{Linalg, Op};
 pub use loss::{Grouping, Penalty, PenaltyTable};
 pub use matrix::{Matrix, Rows};
+pub use number::{Element, NumberType};
 pub use pass::{Emit, HoldOut, Outlier, Pass, PassError, Reading, Reduction, Sums};
 pub use sample::{Entries, mix, unravel};
 pub use threads::Threads;

@@ -3,8 +3,8 @@
 
 use std::ops::Range;
 
-use crate::contract::{ColumnFactor, in_c_order};
-use crate::layout::{Side, Task};
+use crate::columns::ColumnFactor;
+use crate::layout::{Side, Task, in_c_order};
 use crate::lookahead::Lookahead;
 use crate::simd::Aligned;
 use crate::{Field, Matrix, Op};

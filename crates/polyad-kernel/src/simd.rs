@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Sub};
 use std::sync::LazyLock;
 
-pub use pulp::{Simd, WithSimd};
+pub(crate) use pulp::{Simd, WithSimd};
 
 /// The widest vector, in `f64` lanes. Tile rows are padded to a multiple of it.
 pub const MAX_LANES: usize = 8;
@@ -19,7 +19,7 @@ static ARCH: LazyLock<pulp::Arch> =
 
 /// Runs `op` with the best instruction set of this processor.
 #[inline]
-pub fn dispatch<Op: WithSimd>(op: Op) -> Op::Output {
+pub(crate) fn dispatch<Op: WithSimd>(op: Op) -> Op::Output {
     match *ARCH {
         #[cfg(target_arch = "x86_64")]
         pulp::Arch::V4(simd) => Simd::vectorize(simd, op),

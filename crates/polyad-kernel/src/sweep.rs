@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use crate::contract::{Contraction, Window};
+use crate::contract::Contraction;
+use crate::khatri_rao::Window;
 use crate::layout::{Layout, Side, Task};
 use crate::lookahead::Lookahead;
 use crate::pass::keep_largest;

@@ -3,8 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use polyad::source::Source;
-use polyad::{AnyFit, RankSelection, c64, with_fit};
+use polyad::{AnyFit, RankSelection, with_fit};
 use polyad_io::{Context, output};
 use polyad_report::Extras;
 use pyo3::prelude::*;
@@ -27,12 +26,8 @@ pub(crate) fn select_rank<'py>(
     progress: Option<Bound<'py, PyAny>>,
 ) -> Outcome<(Bound<'py, PyAny>, String)> {
     let options = options(settings)?;
-    let (selection, raised) = watched(py, &data, progress, |data, observer| {
-        match Source::<f64>::describe(data).number_type.is_complex() {
-            true => options.select_rank::<c64>(data, observer),
-            false => options.select_rank::<f64>(data, observer),
-        }
-    })?;
+    let (selection, raised) =
+        watched(py, &data, progress, |data, observer| options.select_rank(data, observer))?;
     raised.map_or(Ok(()), Err)?;
     Ok((pythonize(py, &selection)?, selection.to_string()))
 }

@@ -11,7 +11,7 @@ body{font:15px/1.5 system-ui,sans-serif;color:#1c2430;background:#fff;max-width:
 h1{font-size:1.6rem;margin-bottom:.3rem}h2{font-size:1.2rem;margin-top:2rem;border-bottom:1px solid #d9dee5}\
 p,li{max-width:52rem}h1,p,li,figcaption{overflow-wrap:anywhere}\
 .plots{display:grid;grid-template-columns:repeat(auto-fill,minmax(350px,1fr));gap:1rem 1.5rem}\
-.wide{grid-template-columns:1fr}figure{margin:0;break-inside:avoid}figcaption{font-weight:600;font-size:.95rem}\
+figure{margin:0;break-inside:avoid}figcaption{font-weight:600;font-size:.95rem}\
 svg{width:100%;height:auto;font-size:12px}svg text{fill:#39434f}image{image-rendering:pixelated}\
 .legend{font-size:.85rem}.legend span{margin-right:.9rem;display:inline-block}\
 .legend i{display:inline-block;margin-right:.3rem;vertical-align:middle}\

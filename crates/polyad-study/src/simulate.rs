@@ -14,7 +14,7 @@ pub struct Simulation<T> {
 }
 
 /// Refuses a shape and rank that cannot be simulated.
-pub fn check_size(shape: &[usize], rank: usize) -> Result<()> {
+pub(crate) fn check_size(shape: &[usize], rank: usize) -> Result<()> {
     polyad::source::check_shape(shape)?;
     Options::new(rank).check(shape, false)?;
     let lengths = shape.iter().map(|&size| size as f64);
@@ -45,7 +45,11 @@ pub fn random_model<T: Field>(
 }
 
 /// `clean` plus independent noise of `law`.
-pub fn add_noise<T: Field>(rng: &mut Generator, mut clean: ArrayD<T>, law: &Law) -> ArrayD<T> {
+pub(crate) fn add_noise<T: Field>(
+    rng: &mut Generator,
+    mut clean: ArrayD<T>,
+    law: &Law,
+) -> ArrayD<T> {
     clean.mapv_inplace(|value| value + law.draw(rng));
     clean
 }

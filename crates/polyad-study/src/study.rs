@@ -6,7 +6,8 @@ use polyad::{AnyFit, Error, Field, Model, Result, c64, match_models, require, te
 use rand::Rng;
 use serde::Deserialize;
 
-use crate::{Control, Figure, Findings, Style, Table, add_noise, check_size, method, random_model};
+use crate::simulate::{add_noise, check_size, random_model};
+use crate::{Control, Figure, Findings, Style, Table, method};
 
 /// The settings of a study. Every combination is run.
 #[derive(Clone, Debug, PartialEq, Deserialize)]

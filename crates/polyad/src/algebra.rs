@@ -1,10 +1,13 @@
 //! Multilinear algebra on factor matrices and small dense tensors in C order.
 
-pub use polyad_kernel::{Linalg, Matrix, Op, Rows, mix, simd, unravel};
+pub use polyad_kernel::Matrix;
+#[doc(hidden)]
+pub use polyad_kernel::{Linalg, Op, Rows, mix, simd, unravel};
 
 use crate::{Field, Result, require};
 
 /// Refuses matrices that have no Khatri-Rao product, or too large a one.
+#[doc(hidden)]
 pub fn check_khatri_rao<T: Field>(factors: &[Matrix<T>]) -> Result<()> {
     let shapes: Vec<_> = factors.iter().map(|factor| (factor.rows(), factor.columns())).collect();
     let alike = !shapes.is_empty() && shapes.iter().all(|shape| shape.1 == shapes[0].1);
@@ -77,6 +80,7 @@ pub fn unfold<T: Field>(values: &[T], shape: &[usize], mode: usize) -> Matrix<T>
 }
 
 /// The entrywise product of the Gram matrices of all modes but those in `skip`.
+#[doc(hidden)]
 pub fn gram_product<T: Field>(grams: &[Matrix<T>], skip: &[usize]) -> Matrix<T> {
     let mut product = Matrix::filled(grams[0].rows(), grams[0].columns(), T::ONE);
     grams
@@ -88,12 +92,13 @@ pub fn gram_product<T: Field>(grams: &[Matrix<T>], skip: &[usize]) -> Matrix<T> 
 }
 
 /// The Gram matrix of each factor.
+#[doc(hidden)]
 pub fn grams<T: Field>(factors: &[Matrix<T>]) -> Vec<Matrix<T>> {
     factors.iter().map(Matrix::gram).collect()
 }
 
 /// `Re Σ a conj(b)` over the entries of two models.
-pub fn inner_product<T: Field>(first: &[Matrix<T>], second: &[Matrix<T>]) -> f64 {
+pub(crate) fn inner_product<T: Field>(first: &[Matrix<T>], second: &[Matrix<T>]) -> f64 {
     let crosses: Vec<_> =
         first.iter().zip(second).map(|(a, b)| a.product(Op::Transpose, b, Op::Conjugate)).collect();
     gram_product(&crosses, &[]).values().iter().map(|value| value.re()).sum()
@@ -101,7 +106,7 @@ pub fn inner_product<T: Field>(first: &[Matrix<T>], second: &[Matrix<T>]) -> f64
 
 /// The squared distance between the tensors of two models of equal rank. The difference is summed
 /// one mode at a time, so it keeps its digits however close the factors are.
-pub fn squared_change<T: Field>(old: &[Matrix<T>], new: &[Matrix<T>]) -> f64 {
+pub(crate) fn squared_change<T: Field>(old: &[Matrix<T>], new: &[Matrix<T>]) -> f64 {
     let term = |mode: usize| {
         let mut factors = [&new[..=mode], &old[mode + 1..]].concat();
         factors[mode].add_scaled(-1.0, &old[mode]);
@@ -143,6 +148,7 @@ pub(crate) fn contributions<T: Field>(factors: &[Matrix<T>]) -> Vec<f64> {
 }
 
 /// The real parameters of a model, less its scale ambiguities (or rotations, for a matrix).
+#[doc(hidden)]
 pub fn free_parameters(shape: &[usize], rank: usize, complex: bool) -> usize {
     let long: Vec<usize> = shape.iter().copied().filter(|&size| size > 1).collect();
     let count = match long[..] {

@@ -29,11 +29,12 @@ mod error;
 mod inspect;
 mod kruskal_rank;
 mod matching;
+#[doc(hidden)]
 pub mod memory;
 mod model;
 mod monitor;
 pub mod noise;
-pub mod optimize;
+mod optimize;
 mod options;
 mod plan;
 mod problem;
@@ -41,25 +42,31 @@ mod project;
 pub mod random;
 mod rank;
 mod result;
+#[doc(hidden)]
 pub mod robust;
 mod solve;
 pub mod source;
 mod start;
+#[doc(hidden)]
 pub mod text;
 pub mod track;
 mod uniqueness;
 
+#[doc(hidden)]
 pub use batch::batch;
 pub use bound::{Bound, StandardErrors, crb, crb_limit};
 pub use constraint::Constraint;
 pub use diagnose::{Diagnostics, Scan};
 pub use error::{Error, Result};
 pub use kruskal_rank::{KRank, k_rank, khatri_rao_k_rank};
-pub use matching::{Matching, assign, match_models};
+#[doc(hidden)]
+pub use matching::assign;
+pub use matching::{Matching, match_models};
 pub use model::Model;
 pub use monitor::{Observer, Progress, Stage};
 pub use ndarray;
-pub use options::{Init, Loss, MAX_RANK, Options, Solver};
+use options::MAX_RANK;
+pub use options::{Init, Loss, Options, Solver};
 pub use polyad_kernel::{Block, Element, Field, MAX_MODES, NumberType, Threads, c32, c64};
 pub use rank::{Evidence, RankSelection};
 pub use result::{AnyFit, Fit, Outlier, StopReason, Summary, Warning, WarningKind};

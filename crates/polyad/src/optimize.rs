@@ -2,12 +2,12 @@
 
 /// The point between `low` and `high` where a function with one peak is largest, to about
 /// `tolerance`. Steps are parabolic where that is safe, and golden sections elsewhere.
-///
-/// ```
-/// let peak = polyad::optimize::maximize(f64::sin, 0.0, 3.0, 1e-8);
-/// assert!((peak - std::f64::consts::FRAC_PI_2).abs() < 1e-6);
-/// ```
-pub fn maximize(function: impl Fn(f64) -> f64, mut low: f64, mut high: f64, tolerance: f64) -> f64 {
+pub(crate) fn maximize(
+    function: impl Fn(f64) -> f64,
+    mut low: f64,
+    mut high: f64,
+    tolerance: f64,
+) -> f64 {
     const GOLDEN: f64 = 0.381_966_011_250_105;
     let first = low + GOLDEN * (high - low);
     // The best three points so far, best first.
@@ -40,4 +40,10 @@ pub fn maximize(function: impl Fn(f64) -> f64, mut low: f64, mut high: f64, tole
         }
     }
     points[0].0
+}
+
+#[test]
+fn finds_the_top() {
+    let peak = maximize(f64::sin, 0.0, 3.0, 1e-8);
+    assert!((peak - std::f64::consts::FRAC_PI_2).abs() < 1e-6);
 }

@@ -8,7 +8,7 @@ use crate::source::{Source, Tensor};
 use crate::{AnyFit, Constraint, Fit, Model, Observer, Result, named, plan, require};
 
 /// The largest rank. Work and memory grow with its square.
-pub const MAX_RANK: usize = 2000;
+pub(crate) const MAX_RANK: usize = 2000;
 /// The most starts that may be asked for.
 const MAX_STARTS: usize = 100_000;
 

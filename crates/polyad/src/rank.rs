@@ -3,7 +3,7 @@
 //! Where the residuals are even noise, held-out error alone finds the rank. On measured data it
 //! keeps falling as components absorb misfit, and core consistency must agree.
 
-use polyad_kernel::{Field, Threads};
+use polyad_kernel::{Field, Threads, c64};
 use serde::{Deserialize, Serialize};
 
 use crate::diagnose::recurring_outliers;
@@ -91,10 +91,32 @@ impl Options {
     /// use polyad::{Model, Options, Tensor, random};
     ///
     /// let x = Model::<f64>::canonical(random::factors(&mut random::generator(0, 0), &[9, 10, 11], 2), 1.0).to_tensor();
-    /// assert_eq!(Options::new(4).select_rank::<f64>(&Tensor::new(&x, None)?, &mut ())?.rank, 2);
+    /// assert_eq!(Options::new(4).select_rank(&Tensor::new(&x, None)?, &mut ())?.rank, 2);
     /// # Ok::<(), polyad::Error>(())
     /// ```
-    pub fn select_rank<T: Field>(
+    pub fn select_rank<S>(&self, source: &S, observer: &mut dyn Observer) -> Result<RankSelection>
+    where
+        S: Source<f64> + Source<c64>,
+    {
+        self.select_rank_of(source, source, observer)
+    }
+
+    /// Not generic, so that it is compiled in this crate alone.
+    #[inline(never)]
+    fn select_rank_of(
+        &self,
+        real: &dyn Source<f64>,
+        complex: &dyn Source<c64>,
+        observer: &mut dyn Observer,
+    ) -> Result<RankSelection> {
+        if real.describe().number_type.is_complex() {
+            self.compare_ranks(complex, observer)
+        } else {
+            self.compare_ranks(real, observer)
+        }
+    }
+
+    fn compare_ranks<T: Field>(
         &self,
         source: &dyn Source<T>,
         observer: &mut dyn Observer,

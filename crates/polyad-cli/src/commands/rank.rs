@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use polyad::{Options, c64};
+use polyad::Options;
 
 use crate::failure::Outcome;
 use crate::job::Job;
@@ -24,12 +24,7 @@ pub(crate) struct Rank {
 impl Rank {
     pub fn run(self) -> Outcome {
         let (options, data) = self.job.prepare(self.max_rank, &self.output)?;
-        let tensor = data.tensor()?;
-        let selection = if tensor.description().number_type.is_complex() {
-            options.select_rank::<c64>(&tensor, &mut progress::watcher())?
-        } else {
-            options.select_rank::<f64>(&tensor, &mut progress::watcher())?
-        };
+        let selection = options.select_rank(&data.tensor()?, &mut progress::watcher())?;
         if self.job.json { console::json(&selection) } else { console::result(&selection) }?;
         selection
             .warnings

@@ -6,11 +6,11 @@ use std::path::Path;
 use polyad::{Error, Result, require, text};
 
 use super::stack::{Names, Stack, reals};
-use crate::dataset::Bytes;
 use crate::error::fault;
 use crate::formats::members;
 use crate::formats::table::{self, Scan};
 use crate::interpolate::{Place, describe, places};
+use crate::values::Bytes;
 use crate::{Dataset, Decimal, ReadOptions};
 
 /// Past this sum of the two absorbances the formula is no longer accurate, and samples are diluted.

@@ -6,10 +6,10 @@ use polyad::{Error, Result, require, text};
 
 use super::Cleaning;
 use super::stack::{Names, Stack, mask_saturated};
-use crate::dataset::Bytes;
 use crate::error::fault;
 use crate::formats::table;
 use crate::interpolate::{Place, describe, places, resample};
+use crate::values::Bytes;
 
 /// The Raman unit is the area of water's peak at this excitation, over this emission, in nm.
 const RAMAN_EXCITATION: f64 = 350.0;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use polyad::text;
 
 use super::{ReadOptions, extension, table};
-use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
 use crate::interpolate::{describe, places, resample, same_axis};
+use crate::values::Bytes;
 use crate::{Dataset, Error, Mode, Result, Values, limits};
 
 /// How the names of exported tables end.

@@ -11,9 +11,9 @@ use polyad::NumberType;
 
 use super::mat::OPAQUE_OBJECT;
 use super::variables::{self, Fields, Item};
-use crate::dataset::Bytes;
 use crate::error::{Fault, Parsed, fault, guarded};
 use crate::limits::{self, Budget};
+use crate::values::Bytes;
 use crate::{Dataset, Packing, ReadOptions, Values};
 
 type Attributes = HashMap<String, AttrValue>;

@@ -20,8 +20,8 @@ use serde::Deserialize;
 
 pub(crate) use folder::members;
 
-use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
+use crate::values::Bytes;
 use crate::{Dataset, Result};
 
 named! {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 use polyad::NumberType;
 
-use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
+use crate::values::Bytes;
 use crate::{Packing, Values, limits};
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";

@@ -2,15 +2,16 @@
 
 use std::cell::RefCell;
 use std::io::{self, Cursor, Read, Seek, Write};
+use std::path::Path;
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::npy;
 use super::variables::{Fields, Item, Variable};
-use crate::dataset::Bytes;
 use crate::error::{Parsed, fault};
-use crate::{Values, limits};
+use crate::values::Bytes;
+use crate::{Result, Values, limits, output};
 
 pub(crate) const MAGIC: &[u8] = b"PK\x03\x04";
 
@@ -108,4 +109,9 @@ pub(crate) fn write_variables(
         }?;
     }
     archive.finish()?.flush()
+}
+
+/// Writes named arrays as a plain `.npz`.
+pub fn save_arrays(path: &Path, arrays: &[(String, Values)]) -> Result<()> {
+    output::write(path, |out| write(out, arrays.iter().map(|(name, values)| (&**name, values))))
 }

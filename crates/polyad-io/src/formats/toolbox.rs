@@ -6,8 +6,8 @@ use polyad::text;
 use super::ReadOptions;
 use super::sparse::Entries;
 use super::variables::{Fields, Item, field};
-use crate::dataset::all_slabs;
 use crate::error::{Parsed, fault};
+use crate::values::all_slabs;
 use crate::{Dataset, Values};
 
 /// Whole numbers from `least` up.

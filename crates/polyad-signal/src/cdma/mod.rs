@@ -16,7 +16,7 @@ pub use constellation::Constellation;
 use link::{CODES, Factors, GAINS, Link, SYMBOLS};
 
 /// The most users. Detection grows with the cube of their number.
-pub const MAX_USERS: usize = 64;
+pub(crate) const MAX_USERS: usize = 64;
 /// The most antennas, and the most chips. A start takes eigenvectors of that size.
 const MAX_LENGTH: usize = 4096;
 /// The most entries of the data times users: 2 GiB of complex numbers.

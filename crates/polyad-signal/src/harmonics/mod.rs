@@ -17,7 +17,7 @@ use polyad::{Block, Result, c64, require};
 use waves::Recording;
 
 /// The most harmonics. Work grows with the cube of their number.
-pub const MAX_COUNT: usize = 100;
+pub(crate) const MAX_COUNT: usize = 100;
 
 /// Harmonics, strongest first. Each matrix is harmonics × modes.
 #[derive(Clone, Debug, PartialEq)]

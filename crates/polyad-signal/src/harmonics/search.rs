@@ -1,5 +1,7 @@
 //! The search for the best set of harmonics: add them in turn, try exchanges, then fit the noise.
 
+use std::f64::consts::TAU;
+
 use polyad::algebra::Matrix;
 use polyad::robust::{Weigher, quantile, spread};
 use polyad::{Result, c64, require, text};
@@ -47,9 +49,44 @@ pub(super) fn find(recording: &Recording, count: usize) -> Result<(Waves, Errors
     let mut order: Vec<usize> = (0..count).collect();
     order.sort_by(|&f, &g| strengths[g].total_cmp(&strengths[f]));
     let mut waves = waves.select(&order);
-    let errors = errors(recording, &waves, &law);
+    let mut errors = errors(recording, &waves, &law);
+    errors.frequencies *= excess_scatter(recording, &waves, &law, &errors);
+    errors.frequencies.mapv_inplace(|error| error.min(0.5));
     recording.standardize(&mut waves);
     Ok((waves, errors))
+}
+
+/// How much more the frequencies scatter between groups of snapshots than `errors` expects; at least
+/// 1. The formula needs many entries for each amplitude, which few sensors under heavy tails lack.
+fn excess_scatter(recording: &Recording, waves: &Waves, law: &Weigher, errors: &Errors) -> f64 {
+    /// The most groups, and the fewest groups and snapshots in each.
+    const MOST_GROUPS: usize = 12;
+    const LEAST: usize = 5;
+    let snapshots = recording.values.rows();
+    let groups = (snapshots / LEAST).min(MOST_GROUPS);
+    if groups < LEAST {
+        return 1.0;
+    }
+    let size = snapshots.min(SEARCH_SNAPSHOTS) / groups;
+    let part = |matrix: &Matrix<c64>, group: usize| {
+        let row = |n: usize| (n * groups + group) * snapshots / (size * groups);
+        Matrix::from_fn(size, matrix.columns(), |n, column| matrix[(row(n), column)])
+    };
+    let mut squares = Vec::new();
+    for group in 0..groups {
+        let values = part(&recording.values, group);
+        let own = Recording { values, shape: recording.shape.clone(), ..*recording };
+        let mut refit =
+            Waves { poles: waves.poles.clone(), amplitudes: part(&waves.amplitudes, group) };
+        refine(&own, &mut refit, law, FINE);
+        let moves = refit.poles.values().iter().zip(waves.poles.values());
+        let scores =
+            moves.zip(&errors.frequencies).map(|((new, old), error)| (new - old).im / TAU / error);
+        squares.extend(scores.map(|score| score * score).filter(|square| square.is_finite()));
+    }
+    let variance =
+        squares.iter().sum::<f64>() / squares.len() as f64 * size as f64 / snapshots as f64;
+    (variance * groups as f64 / (groups - 1) as f64).sqrt().max(1.0)
 }
 
 fn check(recording: &Recording, count: usize) -> Result<()> {
@@ -177,7 +214,7 @@ fn split(recording: &Recording, mut waves: Waves, mut residuals: Vec<c64>) -> Wa
     for f in 0..TRIED.min(count - 1) {
         for (mode, &size) in recording.shape.iter().enumerate().filter(|(_, size)| **size > 1) {
             let mut rival = others.with(others.poles.row(f));
-            let shift = OFFSET * std::f64::consts::TAU / size as f64;
+            let shift = OFFSET * TAU / size as f64;
             rival.poles[(f, mode)].im -= shift;
             rival.poles[(count - 1, mode)].im += shift;
             for t in 0..rival.amplitudes.rows() {

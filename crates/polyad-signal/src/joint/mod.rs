@@ -16,7 +16,7 @@ use lanes::{Complex, Real, dot, wide};
 use matrices::Matrices;
 
 /// The most sensors. A sweep takes time in proportion to the fourth power of the sources.
-pub const MAX_SENSORS: usize = 256;
+pub(crate) const MAX_SENSORS: usize = 256;
 /// Sweeps converge linearly, and a set that needs more has sources with nearly equal profiles.
 const MOST_SWEEPS: usize = 200;
 /// The fit ends when no power changes by more than this share in a sweep.

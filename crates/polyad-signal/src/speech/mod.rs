@@ -30,13 +30,13 @@ pub use recording::Recording;
 pub use stream::Stream;
 
 /// The fewest talkers.
-pub const MIN_TALKERS: usize = 2;
+pub(crate) const MIN_TALKERS: usize = 2;
 /// The most talkers.
-pub const MAX_TALKERS: usize = 8;
+pub(crate) const MAX_TALKERS: usize = 8;
 /// The most microphones.
-pub const MAX_CHANNELS: usize = 16;
+pub(crate) const MAX_CHANNELS: usize = 16;
 /// The sample rates, in hertz, that the windows are made for.
-pub const SAMPLE_RATES: RangeInclusive<f64> = 8_000.0..=96_000.0;
+pub(crate) const SAMPLE_RATES: RangeInclusive<f64> = 8_000.0..=96_000.0;
 
 /// Speech has little energy above this many hertz.
 const VOICE_LIMIT: f64 = 8_000.0;

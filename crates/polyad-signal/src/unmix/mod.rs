@@ -18,7 +18,7 @@ use gate::NEGLIGIBLE;
 use likelihood::Likelihood;
 
 /// The most sources. The cumulants take time in proportion to the cube of their number.
-pub const MAX_SOURCES: usize = 128;
+pub(crate) const MAX_SOURCES: usize = 128;
 /// The fewest samples for each sensor from which a covariance is worth forming.
 const LEAST_SAMPLES: usize = 5;
 

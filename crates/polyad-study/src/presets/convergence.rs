@@ -6,7 +6,8 @@ use polyad::ndarray::ArrayD;
 use polyad::noise::{Law, median};
 use polyad::{Model, Observer, Progress, Result, Tensor, c64};
 
-use crate::{Control, Figure, Findings, Style, Table, add_noise, method, random_model};
+use crate::simulate::{add_noise, random_model};
+use crate::{Control, Figure, Findings, Style, Table, method};
 
 const SHAPE: [usize; 3] = [4, 5, 10];
 const RANK: usize = 3;

@@ -14,7 +14,7 @@ use polyad_signal::radar::{Fmcw, SPEED_OF_LIGHT};
 use polyad_signal::{Named, Numbers};
 use rand::RngExt;
 
-use crate::{add_noise, check_size};
+use crate::simulate::{add_noise, check_size};
 
 /// Sources and targets lie within this many degrees of broadside.
 const WIDEST_ANGLE: f64 = 60.0;

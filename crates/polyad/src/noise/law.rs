@@ -113,7 +113,7 @@ impl Law {
     }
 
     /// Whether the law is symmetric about zero.
-    pub fn is_symmetric(&self) -> bool {
+    pub(crate) fn is_symmetric(&self) -> bool {
         self.loc == 0.0
             && !matches!(self.family, Family::Stable { alpha, beta } if beta != 0.0 && alpha < 2.0)
     }

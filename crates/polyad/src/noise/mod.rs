@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use choose::{Route, Verdict, approach, choose, heavy_tailed};
 pub use law::{Family, Law};
 pub(crate) use magnitudes::Magnitudes;
+#[doc(hidden)]
 pub use magnitudes::median;
 pub(crate) use residuals::{Known, Residuals};
 

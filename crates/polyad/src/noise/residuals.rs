@@ -32,11 +32,13 @@ pub(crate) struct Residuals {
     pub free_share: f64,
 }
 
+type OfModel<T> = (Vec<Matrix<T>>, Arc<Residuals>);
+
 /// What is known of one sample. Several tests in a row ask about the same model.
 #[derive(Default)]
 pub(crate) struct Known<T> {
     groups: OnceLock<Arc<SlabGroups>>,
-    last: Mutex<Option<(Vec<Matrix<T>>, Arc<Residuals>)>>,
+    last: Mutex<Option<OfModel<T>>>,
 }
 
 impl<T: Field> Problem<'_, T> {
@@ -92,7 +94,8 @@ impl Residuals {
             is_uneven: OnceLock::new(),
             parts: T::PARTS,
             of_parts: Magnitudes::new(T::parts(&parts).iter().copied()),
-            floor: (precision * f64::from_bits(top).sqrt()).max(1e-60).min(1e90),
+            floor: (precision * f64::from_bits(top.min(f64::MAX.to_bits())).sqrt())
+                .clamp(1e-60, 1e90),
             free_share: if rank == 0 {
                 1.0
             } else {

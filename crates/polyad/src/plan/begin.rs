@@ -6,7 +6,7 @@ use super::{Candidate, Planner};
 use crate::problem::Problem;
 use crate::random::generator;
 use crate::solve::als::{Sweeper, Target};
-use crate::solve::gauss_newton::Slope;
+use crate::solve::slope::Slope;
 use crate::solve::{Objective, Run};
 use crate::start::compress::Core;
 use crate::start::pilot::pilot;

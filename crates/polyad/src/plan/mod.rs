@@ -28,6 +28,9 @@ const STATISTICAL_TOLERANCE: f64 = 1e-3;
 /// With many parameters for each entry, swamps are common and a step says less of what is left.
 const LOOSEST_TOLERANCE: f64 = 1e-5;
 
+/// Beside a pass over more entries than this, a large sample costs nothing.
+const MOST_HOPEFUL: usize = 1 << 22;
+
 /// A run whose noise has been estimated.
 #[derive(Clone)]
 pub(crate) struct Candidate<T: Field> {
@@ -89,9 +92,10 @@ impl<'a, T: Field> Planner<'a, T> {
         let options = Options { loss: options.effective_loss(), ..options.clone() };
         let mut monitor = Monitor::new(observer, options.time_limit);
         monitor.change_tol = options.change_tol;
+        let entries: usize = description.shape.iter().product();
         let wanted = match options.loss {
             Loss::L2 if !curious => PLAIN_SAMPLE,
-            Loss::Auto if !curious && description.local => HOPEFUL_SAMPLE,
+            Loss::Auto if !curious && entries < MOST_HOPEFUL => HOPEFUL_SAMPLE,
             _ => ROBUST_SAMPLE,
         };
         let mut planner = Self {

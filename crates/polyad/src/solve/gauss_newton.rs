@@ -8,12 +8,13 @@ use std::collections::VecDeque;
 
 use polyad_kernel::{Field, Matrix};
 
+use super::leap::{Leap, share_left};
 use super::separable::Separable;
+use super::slope::measure;
 use super::{Goal, Objective, Run, add_scaled, dense, dot};
-use crate::algebra::{balance, contributions, gram_product, grams};
+use crate::algebra::balance;
 use crate::monitor::Monitor;
 use crate::problem::Problem;
-use crate::source::{Pass, Reduction};
 use crate::{Result, StopReason};
 
 /// Secant pairs kept.
@@ -33,161 +34,6 @@ const ROUGH_SOLVE: f64 = 1e-3;
 const CLOSE_SOLVE: f64 = 1e-6;
 /// A gain below this share of the model's energy is rounding error.
 const ROUNDING: f64 = 1e-30;
-/// A hundred times the rounding error of an expanded square, over the size of its terms; and the
-/// fewest entries for which expanding saves time.
-const EXPANSION_ERROR: f64 = 1e-13;
-const LEAST_EXPANDED: u64 = 16_384;
-/// A cost shows what a step got wrong along itself alone, and the rest may be this many times more.
-const DISTRUST: f64 = 30.0;
-
-/// What a pass found at one model.
-#[derive(Clone)]
-pub(crate) struct Slope<T> {
-    objective: Objective,
-    cost: f64,
-    /// The size of its rounding error, if it comes from expanding the square.
-    rounding: f64,
-    peak: Option<f64>,
-    /// Minus the gradient.
-    descent: Vec<Matrix<T>>,
-    /// Weights of each mode's rows, whose product stands for the entries' curvatures.
-    row_weights: Vec<Vec<f64>>,
-    /// The gain of the step that led here, if it was as predicted, and else 0.
-    exact_gain: f64,
-}
-
-impl<T: Field> Slope<T> {
-    /// The slope of plain least squares, from the MTTKRPs of the data itself. Expanding the square
-    /// spares forming the model, and loses the digits that the model explains.
-    pub fn expanded(
-        problem: &Problem<'_, T>,
-        factors: &[Matrix<T>],
-        mut products: Vec<Matrix<T>>,
-    ) -> Self {
-        let (grams, overlap) = (grams(factors), factors[0].dot(&products[0]));
-        for (mode, product) in products.iter_mut().enumerate() {
-            product.add_scaled(-1.0, &factors[mode].times(&gram_product(&grams, &[mode])));
-        }
-        let own: f64 = gram_product(&grams, &[]).diagonal().sum();
-        Self {
-            objective: Objective::SQUARED,
-            cost: 0.5 * (problem.energy - overlap - factors[0].dot(&products[0])).max(0.0),
-            rounding: EXPANSION_ERROR * (problem.energy + own),
-            peak: None,
-            descent: products,
-            row_weights: Vec::new(),
-            exact_gain: 0.0,
-        }
-    }
-
-    fn is_exact_enough(&self, goal: Goal) -> bool {
-        self.rounding <= goal.tolerance.min(1e-4) * self.cost
-    }
-}
-
-/// A last step that no pass has measured.
-#[derive(Clone)]
-pub(crate) struct Leap {
-    /// The share of the cost that is still to gain.
-    left: f64,
-    /// The predicted gain, if `left` rests on theory alone.
-    pub unconfirmed_gain: Option<f64>,
-}
-
-impl Leap {
-    /// Compares the `measured` cost with the `expected` one. Structure in the residuals, which the
-    /// theory leaves out, shows as a difference.
-    pub fn confirm(&mut self, expected: f64, measured: f64) {
-        if let Some(gain) = self.unconfirmed_gain.take() {
-            let left = DISTRUST * (measured - expected).powi(2) / gain / measured;
-            self.left = if left.is_nan() { f64::INFINITY } else { self.left.max(left) };
-        }
-    }
-}
-
-/// The share of a step's gain that will still be left after it, if the residuals are noise. The
-/// noise's own curvature, which Gauss-Newton ignores, is about its variance times the length of the
-/// modes, and counts beside that of the weakest component.
-fn share_left<T: Field>(
-    problem: &Problem<'_, T>,
-    factors: &[Matrix<T>],
-    cost: f64,
-    gain: f64,
-) -> f64 {
-    let energies = gram_product(&grams(factors), &[]);
-    let firmness = |(contribution, energy): (f64, f64)| contribution * contribution / energy;
-    let weakest = contributions(factors)
-        .into_iter()
-        .zip(energies.diagonal())
-        .map(firmness)
-        .fold(f64::MAX, f64::min);
-    let noise = 2.0 * cost / problem.observed as f64 * problem.shape().iter().sum::<usize>() as f64;
-    noise / weakest + (2.0 * gain / weakest).powi(2)
-}
-
-/// With a `goal`, plain least squares expands the square wherever that is exact enough for it.
-fn measure<T: Field>(
-    problem: &Problem<'_, T>,
-    objective: &Objective,
-    factors: &[Matrix<T>],
-    weigh: bool,
-    goal: Option<Goal>,
-) -> Result<Slope<T>> {
-    let expands = *objective == Objective::SQUARED && problem.is_plain() && !problem.learns_noise();
-    if let Some(goal) = goal.filter(|_| expands && problem.entries() >= LEAST_EXPANDED) {
-        let values = Some(Reduction::each_mode(factors));
-        let products = problem.run(&Pass { values, ..objective.pass(problem, &[]) })?.values;
-        let slope = Slope::expanded(problem, factors, products);
-        if slope.is_exact_enough(goal) {
-            return Ok(slope);
-        }
-    }
-    let probes: Vec<_> =
-        factors.iter().filter(|_| weigh && !objective.is_plain(problem)).map(leverage).collect();
-    let mut sums = problem.run(&Pass {
-        values: Some(Reduction::each_mode(factors)),
-        weights: (!probes.is_empty()).then(|| Reduction::each_mode(&probes)),
-        ..objective.pass(problem, factors)
-    })?;
-    if objective.ridge > 0.0 {
-        sums.cost += 0.5 * objective.ridge * dot(factors, factors);
-        add_scaled(&mut sums.values, -objective.ridge, factors);
-    }
-    let mean = probes.first().map_or(1.0, |probe| probe.dot(&sums.weights[0])).max(1e-100);
-    let shared = (mean * objective.stiffness).powf(1.0 / factors.len() as f64);
-    let relative = |slabs: &Matrix<T>| {
-        slabs.column(0).map(|slab| (slab.re() / mean).max(1e-4) * shared).collect()
-    };
-    let row_weights = sums.weights.iter().map(relative).collect();
-    Ok(Slope {
-        objective: objective.clone(),
-        cost: sums.cost,
-        rounding: 0.0,
-        peak: Some(sums.peak),
-        descent: sums.values,
-        row_weights,
-        exact_gain: 0.0,
-    })
-}
-
-/// Each row's share of a factor's energy. Weights matter most where the model is large.
-fn leverage<T: Field>(factor: &Matrix<T>) -> Matrix<T> {
-    let inverses: Vec<f64> =
-        factor.column_norms().iter().map(|norm| 1.0 / (norm * norm + 1e-290)).collect();
-    let even = 0.1 / factor.rows() as f64;
-    let mut shares = Matrix::from_fn(factor.rows(), 1, |row, _| {
-        T::real(
-            even + factor
-                .row(row)
-                .iter()
-                .zip(&inverses)
-                .map(|(a, inverse)| a.abs2() * inverse)
-                .sum::<f64>(),
-        )
-    });
-    shares.scale(1.0 / shares.column(0).map(T::re).sum::<f64>());
-    shares
-}
 
 /// A step, the fall of the descent direction over it, and the step in the damping's metric.
 struct Secant<T> {

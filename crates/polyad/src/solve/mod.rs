@@ -6,7 +6,9 @@ pub(crate) mod atld;
 mod coupling;
 mod dense;
 pub(crate) mod gauss_newton;
+mod leap;
 mod separable;
+pub(crate) mod slope;
 pub(crate) mod update;
 
 use polyad_kernel::{Field, Grouping, Matrix, Penalty};
@@ -76,7 +78,7 @@ pub(crate) struct Goal {
     /// The most iterations that the run may have in all.
     pub iterations: usize,
     /// The share that a first step may leave, by theory alone, and still end the run. The caller
-    /// must then confirm its [`Leap`](gauss_newton::Leap).
+    /// must then confirm its [`Leap`](leap::Leap).
     pub daring: f64,
 }
 
@@ -98,9 +100,9 @@ pub(crate) struct Run<T: Field> {
     /// Gauss-Newton's damping, relative to the mean curvature.
     pub damping: f64,
     /// What Gauss-Newton last measured at `factors`, to spare a pass when it goes on.
-    pub slope: Option<gauss_newton::Slope<T>>,
+    pub slope: Option<slope::Slope<T>>,
     /// Its last step, if that went unmeasured.
-    pub leap: Option<gauss_newton::Leap>,
+    pub leap: Option<leap::Leap>,
 }
 
 impl<T: Field> Run<T> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use polyad::ndarray::ArrayViewD;
 use polyad::{Block, Field, c64, require, text};
-use polyad_io::{Packing, Values, sigmf, tracker_file};
+use polyad_io::{Packing, Values, sigmf};
 use polyad_signal::{Named, Numbers};
 use polyad_study::Table;
 use serde_json::{Map, Value};
@@ -92,7 +92,7 @@ impl Files {
     /// and a table of the arrays in `shown`, which have a row for each component.
     pub fn finish(&self, arrays: Named, shown: &[&str], facts: &[(&str, Value)]) -> Outcome {
         if let Some(path) = &self.output {
-            tracker_file::save_arrays(path, &stored(&arrays))?;
+            polyad_io::save_arrays(path, &stored(&arrays))?;
         }
         if self.json {
             let facts = facts.iter().map(|(name, value)| (name.to_string(), value.clone()));

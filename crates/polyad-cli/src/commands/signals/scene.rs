@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use polyad::noise::Law;
 use polyad::text;
-use polyad_io::tracker_file;
 use polyad_signal::cdma::Constellation;
 use polyad_study::signals::{self, Scenario};
 
@@ -58,7 +57,7 @@ impl Scene {
             seed: self.seed,
         };
         let arrays = scenario.simulate()?;
-        tracker_file::save_arrays(&self.output, &stored(&arrays))?;
+        polyad_io::save_arrays(&self.output, &stored(&arrays))?;
         console::result(format_args!(
             "wrote {} to {}; the data has shape {} and {} components",
             text::list(arrays.iter().map(|array| array.0)),

@@ -71,7 +71,7 @@ impl Track {
         if let Some(path) = &self.files.output {
             let mut arrays = stored(&rows);
             arrays.extend(tracker_file::factor_arrays(&tracker));
-            tracker_file::save_arrays(path, &arrays)?;
+            polyad_io::save_arrays(path, &arrays)?;
         }
         with_tracker!(&tracker, tracker => if self.files.json {
             let factors: Vec<_> = tracker.factors().into_iter().map(|factor| json(&factor.into())).collect();

@@ -8,12 +8,12 @@ use flate2::bufread::ZlibDecoder;
 use polyad::{NumberType, c64};
 
 use super::{COMPLEX, HEADER, NUMBERS, OPAQUE_OBJECT, TAG, class, kind};
-use crate::dataset::Bytes;
 use crate::error::{Fault, Parsed, fault};
 use crate::formats::sparse::Entries;
 use crate::formats::toolbox::counts;
 use crate::formats::variables::{Fields, Item};
 use crate::limits::{self, Budget};
+use crate::values::Bytes;
 use crate::{Packing, ReadOptions, Values};
 
 /// MATLAB allows 63 letters in a name. A long one would be copied for each struct of an array.
@@ -179,9 +179,12 @@ fn records(
 ) -> Parsed<Item<'static>> {
     let width = rest.counts()?.first().copied().unwrap_or(0).max(1);
     let names = rest.element()?.1;
+    budget.spend(count, depth)?;
+    if names.range.len() < width {
+        return Ok(Item::empty());
+    }
     let mut records = Vec::new();
     for _ in 0..count {
-        budget.spend(1, depth)?;
         let field = |key: &[u8]| Ok((name(key)?, array(&mut rest, budget, depth)?.1));
         let fields = names.bytes().chunks_exact(width).map(field).collect::<Parsed<_>>()?;
         records.push(Item::Record(class.clone(), fields));

@@ -6,8 +6,8 @@ use polyad::NumberType;
 
 use super::{COMPLEX, HEADER, NUMBERS, TAG, class, kind};
 use crate::Values;
-use crate::dataset::all_slabs;
 use crate::formats::variables::Variable;
+use crate::values::all_slabs;
 
 /// MATLAB opens no variable of level 5 that is larger.
 const MOST_BYTES: usize = i32::MAX as usize;

@@ -2,7 +2,7 @@
 
 Needs pyroomacoustics, ssspy, fast_bss_eval and soundfile. Example:
 
-    python benches/speech.py folder-of-16-kHz-talkers/ --seed 1
+    python benches/rooms.py folder-of-16-kHz-talkers/ --seed 1
 """
 
 import argparse

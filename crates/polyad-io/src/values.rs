@@ -1,0 +1,235 @@
+//! An array as a file holds it.
+
+use std::fs::File;
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+use memmap2::Mmap;
+use polyad::{Block, Field, NumberType};
+
+use crate::error::{Parsed, fault};
+use crate::formats::npy;
+use crate::{Error, Result, limits};
+
+/// The bytes of a file, or of an array.
+#[derive(Debug)]
+pub(crate) enum Bytes {
+    Owned(Vec<u8>),
+    Reals(Vec<f64>),
+    Mapped(Mmap),
+}
+
+impl Bytes {
+    /// Maps a file, so that only the parts in use take memory.
+    #[allow(unsafe_code)]
+    pub fn of_file(path: &Path) -> Result<Self> {
+        let open = || {
+            if !path.metadata()?.is_file() {
+                return Err(std::io::Error::other("it is not a regular file"));
+            }
+            // SAFETY: the map is only read. As for any mapped file, another program must not
+            // shorten it meanwhile; polyad itself replaces files by renaming.
+            unsafe { Mmap::map(&File::open(path)?) }
+        };
+        open().map(Self::Mapped).map_err(|error| Error::Read(path.into(), error))
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Owned(bytes) => bytes,
+            Self::Reals(values) => bytemuck::cast_slice(values),
+            Self::Mapped(map) => map,
+        }
+    }
+}
+
+/// How packed numbers make an array.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Packing {
+    pub number_type: NumberType,
+    pub big_endian: bool,
+    pub shape: Vec<usize>,
+    pub fortran_order: bool,
+}
+
+/// An array in its stored number type, byte order and memory order. Clones share the numbers.
+#[derive(Clone, Debug)]
+pub struct Values {
+    bytes: Arc<Bytes>,
+    start: usize,
+    packing: Packing,
+}
+
+impl Values {
+    /// UTF-8 text as a vector of bytes, which NumPy opens without pickle.
+    pub(crate) fn from_text(text: String) -> Self {
+        let packing = Packing {
+            number_type: NumberType::U8,
+            big_endian: false,
+            shape: vec![text.len()],
+            fortran_order: false,
+        };
+        Self::new(Bytes::Owned(text.into_bytes()), 0, packing).expect("the lengths agree")
+    }
+
+    pub(crate) fn new(
+        bytes: impl Into<Arc<Bytes>>,
+        start: usize,
+        packing: Packing,
+    ) -> Parsed<Self> {
+        limits::entries(&packing.shape)?;
+        let values = Self { bytes: bytes.into(), start, packing };
+        if values.try_block().is_none() {
+            let (shape, found) = (
+                polyad::text::shape(&values.packing.shape),
+                values.bytes.len().saturating_sub(start),
+            );
+            return Err(fault!(
+                "the header promises {shape} values, but only {found} bytes follow; the file is cut short or damaged"
+            ));
+        }
+        Ok(values)
+    }
+
+    /// An array of `values` in C order.
+    pub fn from_slice<T: Field>(values: &[T], shape: &[usize]) -> Self {
+        Self::native(Bytes::Owned(bytemuck::cast_slice(values).to_vec()), T::TYPE, shape)
+    }
+
+    /// An array that takes over `values`, in C order.
+    pub(crate) fn from_reals(values: Vec<f64>, shape: &[usize]) -> Self {
+        Self::native(Bytes::Reals(values), NumberType::F64, shape)
+    }
+
+    /// An array of packed numbers, or `None` if there are too few.
+    ///
+    /// ```
+    /// use polyad_io::{Packing, Values};
+    ///
+    /// let number_type = polyad::NumberType::U16;
+    /// let packing = Packing { number_type, big_endian: true, shape: vec![2], fortran_order: false };
+    /// let values = Values::from_bytes(vec![0, 1, 1, 0], packing).unwrap();
+    /// assert_eq!(values.block().to_vec::<f64>(), [1.0, 256.0]);
+    /// ```
+    pub fn from_bytes(bytes: Vec<u8>, packing: Packing) -> Option<Self> {
+        Self::new(Bytes::Owned(bytes), 0, packing).ok()
+    }
+
+    fn native(bytes: Bytes, number_type: NumberType, shape: &[usize]) -> Self {
+        assert_eq!(bytes.len(), shape.iter().product::<usize>() * number_type.size());
+        let big_endian = cfg!(target_endian = "big");
+        let packing =
+            Packing { number_type, big_endian, shape: shape.to_vec(), fortran_order: false };
+        Self { bytes: bytes.into(), start: 0, packing }
+    }
+
+    /// Whether the numbers are still in the `.npy` file that they came from.
+    pub fn is_mapped_npy(&self) -> bool {
+        matches!(&*self.bytes, Bytes::Mapped(file) if file.starts_with(npy::MAGIC))
+    }
+
+    pub(crate) fn is_complex(&self) -> bool {
+        self.packing.number_type.is_complex()
+    }
+
+    /// A copy in C order, unless the numbers are complex.
+    pub(crate) fn reals(&self) -> Option<Vec<f64>> {
+        (!self.is_complex()).then(|| self.block().to_vec())
+    }
+
+    /// The same numbers with the modes in reverse order. Nothing moves.
+    pub(crate) fn transposed(mut self) -> Self {
+        self.packing.shape.reverse();
+        self.packing.fortran_order ^= true;
+        self
+    }
+
+    /// The same numbers, taken to be an array of `shape` in Fortran order.
+    pub(crate) fn in_columns(self, shape: &[usize]) -> Parsed<Self> {
+        let found = limits::entries(self.shape())?;
+        if limits::entries(shape)? != found {
+            let shape = polyad::text::shape(shape);
+            return Err(fault!(
+                "the header promises {shape} values, but {found} follow; the file is cut short or damaged"
+            ));
+        }
+        let packing = Packing { shape: shape.to_vec(), fortran_order: true, ..self.packing };
+        Ok(Self { packing, ..self })
+    }
+
+    /// A copy in C order of the slabs that `kept` lists for each mode.
+    pub(crate) fn select(&self, kept: &[Vec<usize>]) -> Self {
+        let (size, shape, source) = (self.packing.number_type.size(), self.shape(), self.bytes());
+        let step = |mode: usize| -> usize {
+            let faster =
+                if self.packing.fortran_order { &shape[..mode] } else { &shape[mode + 1..] };
+            size * faster.iter().product::<usize>()
+        };
+        let steps: Vec<usize> = (0..shape.len()).map(step).collect();
+        let shape: Vec<usize> = kept.iter().map(Vec::len).collect();
+        let entries: usize = shape.iter().product();
+        let mut bytes = Vec::with_capacity(size * entries);
+        let mut index = vec![0; shape.len()];
+        for _ in 0..entries {
+            let at: usize =
+                (0..shape.len()).map(|mode| kept[mode][index[mode]] * steps[mode]).sum();
+            bytes.extend_from_slice(&source[at..at + size]);
+            advance(&mut index, &shape);
+        }
+        let packing = Packing { shape, fortran_order: false, ..self.packing };
+        Self { bytes: Bytes::Owned(bytes).into(), start: 0, packing }
+    }
+
+    fn try_block(&self) -> Option<Block<'_>> {
+        let Packing { number_type, big_endian, shape, fortran_order } = &self.packing;
+        Block::from_bytes(
+            self.bytes.get(self.start..)?,
+            *number_type,
+            *big_endian,
+            shape,
+            *fortran_order,
+        )
+    }
+
+    /// A view for a fit.
+    pub fn block(&self) -> Block<'_> {
+        self.try_block().expect("the length was checked")
+    }
+
+    /// The length of each mode.
+    pub fn shape(&self) -> &[usize] {
+        &self.packing.shape
+    }
+
+    /// How the numbers are packed in [`Values::bytes`].
+    pub fn packing(&self) -> &Packing {
+        &self.packing
+    }
+
+    /// The packed numbers.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes[self.start..]
+            [..self.shape().iter().product::<usize>() * self.packing.number_type.size()]
+    }
+}
+
+/// Moves `index` to the next entry in C order.
+pub(crate) fn advance(index: &mut [usize], shape: &[usize]) {
+    for (place, &size) in index.iter_mut().zip(shape).rev() {
+        *place += 1;
+        if *place < size {
+            return;
+        }
+        *place = 0;
+    }
+}
+
+/// Every slab of each mode, for [`Values::select`].
+pub(crate) fn all_slabs(shape: &[usize]) -> Vec<Vec<usize>> {
+    shape.iter().map(|&size| (0..size).collect()).collect()
+}
