@@ -4,6 +4,7 @@ use faer::linalg::matmul::matmul_with_conj;
 use faer::linalg::solvers::{DenseSolveCore, Solve};
 use faer::{Accum, Conj, MatMut, MatRef, Par, Side};
 
+use crate::matrix::with_width;
 use crate::simd::clear_upper_registers;
 use crate::{Field, Matrix, Rows, c64};
 
@@ -102,15 +103,8 @@ fn small_product<T: Field>(
         let value = a.values[row * steps.0 + k * steps.1];
         if a_op.conjugates() { value.conj() } else { value }
     };
-    macro_rules! widths {
-        ($($width:literal)*) => {
-            match b.columns {
-                $($width => run::<T, $width>(out.values_mut(), accumulate, left, (b.values, b_op.conjugates())),)*
-                _ => return false,
-            }
-        };
-    }
-    widths!(1 2 3 4 5 6 7 8);
+    let (out, b_values) = (out.values_mut(), (b.values, b_op.conjugates()));
+    with_width!(b.columns, |WIDTH| run::<T, WIDTH>(out, accumulate, left, b_values), return false);
     true
 }
 

@@ -67,7 +67,36 @@ impl<T: Field> From<Matrix<T>> for Array2<T> {
     }
 }
 
+/// Evaluates `$body` with `$columns` as the constant `$width` if it is small, and else `$otherwise`.
+/// A loop as short as a low rank is several times faster once it is unrolled.
+macro_rules! with_width {
+    ($columns:expr, |$width:ident| $body:expr, $otherwise:expr) => {
+        with_width!(@ $columns, $width, $body, $otherwise, 1 2 3 4 5 6 7 8)
+    };
+    (@ $columns:expr, $width:ident, $body:expr, $otherwise:expr, $($widths:literal)*) => {
+        match $columns {
+            $($widths => {
+                const $width: usize = $widths;
+                $body
+            })*
+            _ => $otherwise,
+        }
+    };
+}
+pub(crate) use with_width;
+
 impl<T: Field> Matrix<T> {
+    /// Calls `visit` with the number and the entries of each row.
+    #[inline(always)]
+    fn each_row(&mut self, mut visit: impl FnMut(usize, &mut [T])) {
+        let (values, columns) = (&mut self.values, self.columns);
+        with_width!(
+            columns,
+            |WIDTH| values.chunks_exact_mut(WIDTH).enumerate().for_each(|(at, row)| visit(at, row)),
+            values.chunks_exact_mut(columns).enumerate().for_each(|(at, row)| visit(at, row))
+        );
+    }
+
     /// A matrix of these values, row after row.
     pub fn from_vec(rows: usize, columns: usize, values: Vec<T>) -> Self {
         assert_eq!(values.len(), rows * columns);
@@ -205,16 +234,15 @@ impl<T: Field> Matrix<T> {
 
     /// Multiplies each row by its factor.
     pub fn scale_rows(&mut self, factors: &[f64]) {
-        for (row, &factor) in self.values.chunks_exact_mut(self.columns).zip(factors) {
-            row.iter_mut().for_each(|value| *value = value.scale(factor));
-        }
+        self.each_row(|at, row| row.iter_mut().for_each(|value| *value = value.scale(factors[at])));
     }
 
     /// Multiplies each column by its factor.
     pub fn scale_columns(&mut self, factors: &[T]) {
-        for row in self.values.chunks_exact_mut(self.columns) {
+        self.each_row(|_, row| {
+            let factors = &factors[..row.len()];
             row.iter_mut().zip(factors).for_each(|(value, &factor)| *value *= factor);
-        }
+        });
     }
 
     /// Multiplies entry by entry.
@@ -249,11 +277,18 @@ impl<T: Field> Matrix<T> {
 
     /// The Euclidean norm of each column.
     pub fn column_norms(&self) -> Vec<f64> {
-        let mut squares = vec![0.0; self.columns];
-        for row in self.values.chunks_exact(self.columns) {
-            squares.iter_mut().zip(row).for_each(|(square, value)| *square += value.abs2());
+        #[inline(always)]
+        fn norms<T: Field>(values: &[T], squares: &mut [f64]) -> Vec<f64> {
+            for row in values.chunks_exact(squares.len()) {
+                squares.iter_mut().zip(row).for_each(|(square, value)| *square += value.abs2());
+            }
+            squares.iter().map(|square| square.sqrt()).collect()
         }
-        squares.into_iter().map(f64::sqrt).collect()
+        with_width!(
+            self.columns,
+            |WIDTH| norms(&self.values, &mut [0.0; WIDTH]),
+            norms(&self.values, &mut vec![0.0; self.columns])
+        )
     }
 
     /// Scales each column that is not zero to unit norm, and returns the old norms.

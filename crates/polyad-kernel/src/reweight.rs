@@ -3,8 +3,8 @@
 
 use crate::lookahead::Lookahead;
 use crate::loss::{ABSOLUTE_REACH, BOUNDED_REACH, HUBER_REACH};
-use crate::simd::{Lanes, Simd, WithSimd};
-use crate::{Emit, Grouping, Penalty, PenaltyTable, c64};
+use crate::simd::{Aligned, Lanes, MAX_LANES, Simd, WithSimd, dispatch};
+use crate::{Emit, Field, Grouping, Penalty, PenaltyTable, c64};
 
 /// A robust penalty cuts residuals here, in units of the data's typical size, so that squares cannot overflow.
 const LARGEST_RESIDUAL: f64 = 1e100;
@@ -279,5 +279,36 @@ impl Reweight<'_> {
             count: if COMPLETE { length as f64 } else { count.sum() },
             peak: simd.reduce_max_f64s(peak.1),
         }
+    }
+}
+
+impl Penalty {
+    /// Replaces `residuals` by their influence, with 0 for NaN, and returns the sum of their penalties.
+    pub fn apply<T: Field>(&self, residuals: &mut [T], grouping: Grouping) -> f64 {
+        /// Real numbers that stay in the first-level cache.
+        const PIECE: usize = 1024;
+        let size = (residuals.len() * T::PARTS).next_multiple_of(MAX_LANES).min(PIECE);
+        let mut tiles = Aligned::zeros(2 * size);
+        let (values, model) = tiles.split_at_mut(size);
+        let apply = |piece: &mut [f64]| {
+            values[..piece.len()].copy_from_slice(piece);
+            values[piece.len()..].fill(0.0);
+            let sums = dispatch(Reweight {
+                values,
+                model,
+                prior: None,
+                has_model: false,
+                keep_weights: false,
+                complex: T::COMPLEX,
+                complete: false,
+                penalty: self,
+                grouping,
+                emit: Emit::Influence,
+                ahead: &mut Lookahead::new(piece.as_ptr_range().end as usize, 0, 0, 256),
+            });
+            piece.copy_from_slice(&values[..piece.len()]);
+            sums.penalty
+        };
+        T::parts_mut(residuals).chunks_mut(PIECE).map(apply).sum()
     }
 }

@@ -137,9 +137,11 @@ impl Chunk<'_> {
         };
         let tasks = Task::plan(sides[0].len(), sides[1].len(), T::PARTS, work, output);
 
+        // A gradient contracts with the model's own factors, which are then formed only once.
+        let shared = matches!(&pass.values, Some(Reduction::Contract { factors, .. }) if *factors == pass.model);
         let (mut sums, mut value_shares, mut weight_shares) =
             (Sums::default(), Vec::new(), Vec::new());
-        for result in threads.map(tasks.len(), |task| walk(pass, sides, &tasks[task])) {
+        for result in threads.map(tasks.len(), |task| walk(pass, sides, &tasks[task], shared)) {
             let (part, [values, weights]) = result?;
             sums.absorb(part, pass);
             value_shares.extend(values);
@@ -153,11 +155,14 @@ impl Chunk<'_> {
 
 type TaskResult<T> = Result<(Sums<T>, [Option<Share<T>>; 2]), PassError>;
 
-fn walk<T: Field>(pass: &Pass<'_, T>, sides: [Side<'_>; 2], task: &Task) -> TaskResult<T> {
+/// `shared` says that the values are contracted with the model's factors.
+fn walk<T: Field>(
+    pass: &Pass<'_, T>,
+    sides: [Side<'_>; 2],
+    task: &Task,
+    shared: bool,
+) -> TaskResult<T> {
     let has_model = !pass.model.is_empty();
-    // A gradient contracts with the model's own factors, which are then formed only once.
-    let shared =
-        matches!(&pass.values, Some(Reduction::Contract { factors, .. }) if *factors == pass.model);
     let mut values =
         pass.values.as_ref().map(|reduction| Reducer::new(reduction, sides, task, shared));
     let mut weights =

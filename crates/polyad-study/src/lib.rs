@@ -21,5 +21,5 @@ pub use control::Control;
 pub use findings::{Cell, Figure, Findings, Series, Style, Table};
 pub use method::method;
 pub use presets::{Preset, preset, presets};
-pub use simulate::{Simulation, random_model, simulate};
+pub use simulate::{Simulation, add_noise, random_model, simulate};
 pub use study::Study;

@@ -45,11 +45,7 @@ pub fn random_model<T: Field>(
 }
 
 /// `clean` plus independent noise of `law`.
-pub(crate) fn add_noise<T: Field>(
-    rng: &mut Generator,
-    mut clean: ArrayD<T>,
-    law: &Law,
-) -> ArrayD<T> {
+pub fn add_noise<T: Field>(rng: &mut Generator, mut clean: ArrayD<T>, law: &Law) -> ArrayD<T> {
     clean.mapv_inplace(|value| value + law.draw(rng));
     clean
 }

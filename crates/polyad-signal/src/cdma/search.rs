@@ -112,7 +112,7 @@ pub(super) fn receive(
 
 fn clipped(values: &[c64]) -> Vec<c64> {
     let weigher = Weigher::clipping(CLIP * spread(values, 0.75));
-    values.iter().map(|&value| weigher.weigh(value).1).collect()
+    weigher.pulls(values)
 }
 
 /// The leading left singular vector of a matrix with few rows, and the matrix's projection on it.

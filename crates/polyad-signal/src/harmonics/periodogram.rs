@@ -4,12 +4,38 @@ use std::f64::consts::TAU;
 
 use polyad::algebra::unravel;
 use polyad::c64;
-use rustfft::FftPlanner;
+use rustfft::{Fft, FftPlanner};
 
 /// Padding by 4 loses at most 0.2 dB of a peak in each mode, and padding by 2 at most 0.9 dB.
 const PADDINGS: [usize; 2] = [2, 4];
 /// For each padding, the points up to which a mode gets it.
 const MOST_POINTS: [usize; 2] = [1 << 23, 1 << 17];
+
+/// Transforms `values` along its slowest mode, of `size`, and hands the lines to `take` a few at a
+/// time, so that they stay in cache.
+fn transform(
+    plan: &dyn Fft<f64>,
+    values: &[c64],
+    size: usize,
+    buffer: &mut Vec<c64>,
+    mut take: impl FnMut(&[c64]),
+) {
+    const TOGETHER: usize = 16;
+    let lines = values.len() / size;
+    for first in (0..lines).step_by(TOGETHER) {
+        let count = TOGETHER.min(lines - first);
+        buffer.clear();
+        buffer.resize(count * plan.len() + plan.get_inplace_scratch_len(), c64::ZERO);
+        let (out, scratch) = buffer.split_at_mut(count * plan.len());
+        for (n, row) in values.chunks_exact(lines).enumerate() {
+            out.chunks_exact_mut(plan.len())
+                .zip(&row[first..])
+                .for_each(|(line, &value)| line[n] = value);
+        }
+        plan.process_with_scratch(out, scratch);
+        take(out);
+    }
+}
 
 /// The poles at the peak of the periodogram, summed over the snapshots in `values`.
 pub(super) fn peak(values: &[c64], shape: &[usize]) -> Vec<c64> {
@@ -23,22 +49,26 @@ pub(super) fn peak(values: &[c64], shape: &[usize]) -> Vec<c64> {
     }
     let mut planner = FftPlanner::new();
     let plans: Vec<_> = padded.iter().map(|&size| planner.plan_fft_forward(size)).collect();
-    let mut power = vec![0.0; padded.iter().product()];
+    let (last, slow) = plans.split_last().expect("a recording has a mode");
+    let (mut power, mut scratch) = (vec![0.0; padded.iter().product()], Vec::new());
     for snapshot in values.chunks_exact(shape.iter().product()) {
         // Each round makes the slowest mode the fastest, so after the last they are in order again.
         let mut spectrum = snapshot.to_vec();
-        for (plan, &size) in plans.iter().zip(shape) {
-            let lines = spectrum.len() / size;
-            let mut next = vec![c64::ZERO; lines * plan.len()];
-            for (line, out) in next.chunks_exact_mut(plan.len()).enumerate() {
-                (0..size).for_each(|n| out[n] = spectrum[n * lines + line]);
-            }
-            plan.process(&mut next);
+        for (plan, &size) in slow.iter().zip(shape) {
+            let mut next = Vec::with_capacity(spectrum.len() / size * plan.len());
+            transform(plan.as_ref(), &spectrum, size, &mut scratch, |lines| {
+                next.extend_from_slice(lines)
+            });
             spectrum = next;
         }
-        power.iter_mut().zip(&spectrum).for_each(|(power, value)| *power += value.norm_sqr());
+        let mut powers = power.iter_mut();
+        transform(last.as_ref(), &spectrum, shape[slow.len()], &mut scratch, |lines| {
+            lines.iter().zip(&mut powers).for_each(|(value, power)| *power += value.norm_sqr());
+        });
     }
-    let highest = (0..power.len()).max_by(|&a, &b| power[a].total_cmp(&power[b])).unwrap_or(0);
+    // Numbers that are not negative are ordered as their bits are, which compare faster.
+    let top = power.iter().map(|power| power.to_bits()).max();
+    let highest = power.iter().position(|power| Some(power.to_bits()) == top).unwrap_or(0);
     let mut index = vec![0; shape.len()];
     unravel(highest as u64, &padded, &mut index);
     let pole = |(&bin, &bins): (&usize, &usize)| c64::new(0.0, TAU * bin as f64 / bins as f64);

@@ -110,7 +110,7 @@ impl Equations {
         let count = waves.poles.rows();
         let (linear, shared) = (2 * count, count * recording.pole_parameters());
         let variants = variants(recording, &waves.poles);
-        let pulls = residuals.iter().map(|&residual| weigher.weigh(residual).1).collect();
+        let pulls = weigher.pulls(residuals);
         let correlations = correlations(&variants, pulls, snapshots);
 
         let wanted = thoroughness * LEAST_SAMPLE.max(SAMPLE_PER_PARAMETER * (linear + shared));

@@ -21,6 +21,8 @@ const SETTLED: f64 = 1.25;
 const MOST_RENEWALS: usize = 12;
 /// The search looks at no more snapshots than this; the final fit uses all.
 const SEARCH_SNAPSHOTS: usize = 1024;
+/// The stiffness of a law, 1 for Gaussian noise and ½ for Cauchy noise, below which its tails matter.
+const HEAVY_TAILS: f64 = 0.85;
 /// The most numbers in the equations of one step: 2 GiB.
 const MAX_NUMBERS: usize = 1 << 28;
 
@@ -50,8 +52,10 @@ pub(super) fn find(recording: &Recording, count: usize) -> Result<(Waves, Errors
     order.sort_by(|&f, &g| strengths[g].total_cmp(&strengths[f]));
     let mut waves = waves.select(&order);
     let mut errors = errors(recording, &waves, &law);
-    errors.frequencies *= excess_scatter(recording, &waves, &law, &errors);
-    errors.frequencies.mapv_inplace(|error| error.min(0.5));
+    if snapshots > 1 && law.moments(&residuals, 1.0).stiffness < HEAVY_TAILS {
+        let excess = excess_scatter(recording, &waves, &law, &errors);
+        errors.frequencies.mapv_inplace(|error| (excess * error).min(0.5));
+    }
     recording.standardize(&mut waves);
     Ok((waves, errors))
 }
@@ -162,7 +166,7 @@ fn descend(recording: &Recording, waves: &mut Waves, clip: f64) -> Vec<c64> {
 /// Adds the strongest harmonic in the `residuals`, and refines all.
 fn grow(recording: &Recording, waves: &Waves, residuals: &[c64], clip: f64) -> (Waves, Vec<c64>) {
     let weigher = clipping(residuals, clip);
-    let pulls: Vec<c64> = residuals.iter().map(|&residual| weigher.weigh(residual).1).collect();
+    let pulls = weigher.pulls(residuals);
     let mut waves = waves.with(&periodogram::peak(&pulls, &recording.shape));
     let residuals = descend(recording, &mut waves, clip);
     (waves, residuals)

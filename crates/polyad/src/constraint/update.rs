@@ -1,6 +1,7 @@
 //! The constrained update of one factor. Columns are improved in turn (HALS): given the others, a
 //! column is the weighted projection of a target on its constraint.
 
+use polyad_kernel::simd::vectorized;
 use polyad_kernel::{Field, Matrix, Op};
 
 use super::{Rule, unimodal, vandermonde};
@@ -28,38 +29,52 @@ impl<T: Field> Rule<T> {
         let (mut columns, right) = (factor.transpose(), right.transpose());
         // Row f × rank + g holds Γ[g, f] of each row, or of all.
         let entries = grams.by_entry(rank);
-        let (mut target, mut weights, mut first) = (vec![T::ZERO; rows], vec![0.0; rows], None);
+        let mut weights = Matrix::zeros(rank, rows);
+        for f in 0..rank {
+            let own = entries.row(f * rank + f);
+            let least = FAINT * own.iter().map(|weight| weight.re()).fold(1e-280, f64::max);
+            weights
+                .row_mut(f)
+                .iter_mut()
+                .zip(own.iter().cycle())
+                .for_each(|(weight, own)| *weight = own.re().max(least));
+        }
+        let inverses = weights.map(f64::recip);
+        let (mut target, mut changes) = (vec![T::ZERO; rows], Matrix::zeros(rank, rows));
+        let mut first = None;
         for _ in 0..MOST_ROUNDS {
-            let mut moved = 0.0;
-            for f in self.known.columns()..rank {
-                target.copy_from_slice(right.row(f));
-                for g in 0..rank {
-                    let terms = target.iter_mut().zip(columns.row(g));
-                    match *entries.row(f * rank + g) {
-                        [shared] => terms.for_each(|(target, &other)| *target -= other * shared),
-                        ref each => terms
-                            .zip(each)
-                            .for_each(|((target, &other), &own)| *target -= other * own),
+            vectorized(
+                #[inline(always)]
+                || {
+                    for f in self.known.columns()..rank {
+                        target.copy_from_slice(right.row(f));
+                        for g in 0..rank {
+                            let terms = target.iter_mut().zip(columns.row(g));
+                            match *entries.row(f * rank + g) {
+                                [shared] => {
+                                    terms.for_each(|(target, &other)| *target -= other * shared)
+                                }
+                                ref each => terms
+                                    .zip(each)
+                                    .for_each(|((target, &other), &own)| *target -= other * own),
+                            }
+                        }
+                        let old = columns.row_mut(f);
+                        for ((target, &old), &inverse) in
+                            target.iter_mut().zip(&*old).zip(inverses.row(f))
+                        {
+                            *target = old + target.scale(inverse);
+                        }
+                        self.project(&mut target, weights.row(f), old);
+                        for ((change, old), &new) in
+                            changes.row_mut(f).iter_mut().zip(old).zip(&target)
+                        {
+                            *change = (new - std::mem::replace(old, new)).abs2();
+                        }
                     }
-                }
-                let (own, old) = (entries.row(f * rank + f), columns.row_mut(f));
-                let least = FAINT * own.iter().map(|weight| weight.re()).fold(1e-280, f64::max);
-                weights
-                    .iter_mut()
-                    .zip(own.iter().cycle())
-                    .for_each(|(weight, own)| *weight = own.re().max(least));
-                target.iter_mut().zip(&*old).zip(&weights).for_each(|((target, &old), weight)| {
-                    *target = old + target.scale(1.0 / weight)
-                });
-                self.project(&mut target, &weights, old);
-                moved += target
-                    .iter()
-                    .zip(&*old)
-                    .zip(&weights)
-                    .map(|((&new, &old), weight)| weight * (new - old).abs2())
-                    .sum::<f64>();
-                old.copy_from_slice(&target);
-            }
+                },
+            );
+            let moved = changes.dot(&weights);
             if moved <= SETTLED * *first.get_or_insert(moved) {
                 break;
             }
@@ -78,6 +93,8 @@ impl<T: Field> Rule<T> {
         };
         if self.vandermonde {
             vandermonde::project(target, weights, old);
+        } else if self.nonneg && self.spline.is_none() && !T::COMPLEX {
+            shape(T::parts_mut(target), weights);
         } else if self.nonneg {
             let mut values: Vec<f64> = target.iter().map(|value| value.re()).collect();
             match &self.spline {

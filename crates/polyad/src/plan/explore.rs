@@ -10,7 +10,7 @@ use crate::algebra::inner_product;
 use crate::noise::{NoiseKind, Route};
 use crate::solve::{Goal, Objective, Run};
 use crate::start::compress::Core;
-use crate::start::search::{Minima, QUICK, search, squared_distance};
+use crate::start::search::{Effort, Minima, QUICK, search, squared_distance};
 use crate::{Loss, Result, StopReason};
 
 /// Iterations that a start gets before it is compared with the others.
@@ -19,6 +19,10 @@ const TRIAL_ITERATIONS: usize = 60;
 /// of such a component's gain that is not worth another step.
 const FIRST_LOOK: usize = 10;
 const IDLE_TOLERANCE: f64 = 0.03;
+/// Entries for each slab above which a pass costs far more than a step on a core, and the most such
+/// steps through a swamp.
+const LEAST_FOR_SWAMP: u64 = 1000;
+const SWAMP_ITERATIONS: usize = 200;
 /// Rounds of compressing around the best model, and the minima of each that go on to the data.
 const MOST_ROUNDS: usize = 6;
 const FINALISTS: usize = 2;
@@ -67,6 +71,7 @@ impl<T: Field> Planner<'_, T> {
         };
         if searches && best.run.end == StopReason::MaxIter {
             let goal = self.eased(&best, self.trial_goal());
+            self.cross_swamp(&mut best)?;
             best = self.settle(best.run, Some(best.verdict), goal)?;
         }
         for start in 1..self.options.starts.unwrap_or(1) {
@@ -113,6 +118,44 @@ impl<T: Field> Planner<'_, T> {
             iterations: goal.iterations.min(TRIAL_ITERATIONS),
             ..goal
         }
+    }
+
+    /// Lets a slow least-squares run do its creeping on a core around its model, where that is cheap.
+    fn cross_swamp(&mut self, best: &mut Candidate<T>) -> Result<()> {
+        let (objective, rank) = (&best.verdict.objective, self.options.rank);
+        let is_large = self.problem.entries()
+            > LEAST_FOR_SWAMP * self.problem.shape().iter().sum::<usize>() as u64;
+        if !objective.is_plain(&self.problem) || !is_large || self.fits_noise(best) {
+            return Ok(());
+        }
+        let model = &best.run.factors;
+        let Some(core) =
+            Core::around(&self.problem, objective, model, &mut self.rng, &mut self.monitor)?
+        else {
+            return Ok(());
+        };
+        let effort = Effort {
+            iterations: self.goal().iterations.min(SWAMP_ITERATIONS),
+            ..self.effort(1, 0.0)
+        };
+        let mut found = search(
+            &core,
+            rank,
+            &self.problem.rules,
+            Some(model),
+            effort,
+            &mut self.rng,
+            &mut self.monitor,
+        )?
+        .runs;
+        let history = std::mem::take(&mut best.run.history);
+        let earlier_steps = best.run.earlier_steps + found[0].history.len();
+        best.run = Run {
+            history,
+            earlier_steps,
+            ..Run::new(found.swap_remove(0).factors, Run::<T>::NEAR)
+        };
+        Ok(())
     }
 
     /// `goal`, or a looser one if a component of `best` fits noise. That one creeps for hundreds of

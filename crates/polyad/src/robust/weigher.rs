@@ -63,11 +63,14 @@ impl Weigher {
 
     /// The sum of the penalties.
     pub fn cost<T: Field>(&self, residuals: &[T]) -> f64 {
-        let penalty = |s: f64| if s > 0.0 { self.penalty.evaluate(s)[0] } else { 0.0 };
-        match self.grouping {
-            Grouping::Entry => residuals.iter().map(|residual| penalty(residual.abs2())).sum(),
-            Grouping::Parts => T::parts(residuals).iter().map(|part| penalty(part * part)).sum(),
-        }
+        self.penalty.apply(&mut residuals.to_vec(), self.grouping)
+    }
+
+    /// Each residual times its weight.
+    pub fn pulls<T: Field>(&self, residuals: &[T]) -> Vec<T> {
+        let mut pulls = residuals.to_vec();
+        self.penalty.apply(&mut pulls, self.grouping);
+        pulls
     }
 
     /// The weights of the real and the imaginary part.

@@ -19,21 +19,27 @@ const LEAST_ENTRIES: u64 = 100_000;
 /// The most entries of the whole for each that the pilot sees. Its squared error is about this
 /// many times the final one, which one Gauss-Newton step must mend.
 const MOST_THINNING: usize = 36;
-/// The fewest entries that it sees, in all and for each of its parameters.
+/// The fewest entries that it sees, in all and for each of its parameters if the whole has that many.
 const LEAST_SEEN: usize = 8192;
-const SEEN_FOR_PARAMETER: usize = 12;
+const SEEN_FOR_PARAMETER: f64 = 12.0;
 
 /// For each mode, the distance between the slabs that the pilot sees; if that saves enough.
 fn steps(shape: &[usize], thinnable: &[usize], rank: usize) -> Option<Vec<usize>> {
     // More modes tell the components apart with fewer slabs each.
     let least = if shape.len() > 3 { rank.max(4) } else { (rank + rank / 4 + 2).max(8) };
     let mut steps = vec![1; shape.len()];
+    let seen_for_parameter = |lengths: &[usize]| {
+        lengths.iter().map(|&size| size as f64).product::<f64>()
+            / (rank * lengths.iter().sum::<usize>()) as f64
+    };
+    let enough = SEEN_FOR_PARAMETER.min(0.8 * seen_for_parameter(shape));
     let allowed = |steps: &[usize]| {
-        let lengths = shape.iter().zip(steps).map(|(size, &step)| size.div_ceil(step));
-        let parameters = rank * lengths.clone().sum::<usize>();
+        let lengths: Vec<_> =
+            shape.iter().zip(steps).map(|(size, &step)| size.div_ceil(step)).collect();
         steps.iter().product::<usize>() <= MOST_THINNING
-            && lengths.clone().zip(steps).all(|(length, &step)| step == 1 || length >= least)
-            && lengths.product::<usize>() >= LEAST_SEEN.max(SEEN_FOR_PARAMETER * parameters)
+            && lengths.iter().zip(steps).all(|(&length, &step)| step == 1 || length >= least)
+            && lengths.iter().product::<usize>() >= LEAST_SEEN
+            && seen_for_parameter(&lengths) >= enough
     };
     for _ in 1..MOST_THINNING {
         for &mode in thinnable {

@@ -214,7 +214,7 @@ pub(crate) fn search<T: Field>(
         1
     };
     let (mut ahead, mut hits) = (VecDeque::new(), 0);
-    for number in 0.. {
+    for number in (0..).take_while(|_| is_first_look || effort.starts > 1) {
         if ahead.is_empty() && (together == 1 || minima.runs.is_empty()) {
             ahead.push_back(solve(number, monitor));
         } else if ahead.is_empty() {
