@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -121,3 +122,24 @@ def test_a_read_only_folder_is_refused(tmp_path):
         pytest.skip("this user can write anywhere")
     done = command("fit", "x.npy", "-r", 2, "-o", "locked/model.npz", status=1)
     assert "cannot write" in done.stderr and not done.stdout
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends signals")
+def test_ctrl_c_while_writing_leaves_the_earlier_file_alone(tmp_path):
+    np.save("large.npy", noise((200, 150, 150)))
+    (tmp_path / "table.csv").write_text("an earlier table")
+
+    def has_begun():
+        try:
+            return any(path.stat().st_size for path in tmp_path.glob(".polyad*"))
+        except FileNotFoundError:  # the empty file with which the command tests the folder
+            return False
+
+    words = [sys.executable, "-m", "polyad", "convert", "large.npy", "-o", "table.csv"]
+    with subprocess.Popen(words) as running:
+        while running.poll() is None and not has_begun():
+            pass
+        running.send_signal(signal.SIGINT)
+    assert running.returncode == -signal.SIGINT
+    assert (tmp_path / "table.csv").read_text() == "an earlier table"
+    assert not list(tmp_path.glob(".polyad*"))

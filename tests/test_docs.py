@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polyad
 import pytest
+import soundfile
 from problems import command
 
 ROOT = Path(__file__).parent.parent
@@ -62,7 +63,60 @@ def test_every_command_has_an_example_and_completes():
         assert f"polyad,{name})" in script
 
 
+def run_example(name):
+    run_commands(command(name, "--help").stdout.split("Example")[1])
+
+
 def test_the_examples_of_the_main_commands_run_in_turn():
-    for name in ["simulate", "fit", "rank", "project", "bound", "study", "demo"]:
-        run_commands(command(name, "--help").stdout.split("Example:")[1])
+    for name in ["simulate", "fit", "rank", "project", "bound", "study", "demo", "completions"]:
+        run_example(name)
     assert Path("scores.csv").exists() and Path("study.html").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["scene", "cdma", "harmonics", "directions", "radar", "unmix", "track"]
+)
+def test_the_examples_of_the_signal_commands_run(name):
+    run_example(name)
+    assert list(Path().glob("*.npz"))
+
+
+def test_the_examples_of_separate_run():
+    rng = np.random.default_rng(0)
+    voices = rng.normal(size=(32_000, 2)) * rng.random((32, 2)).repeat(1000, axis=0) ** 3
+    audio = 0.1 * voices @ [[1, 0.5], [0.3, 1]]
+    for name, samples in {
+        "meeting.wav": audio,
+        "left.flac": audio[:, 0],
+        "right.flac": audio[:, 1],
+    }.items():
+        soundfile.write(name, samples, 8000)
+    run_example("separate")
+    assert Path("talkers/talker-2.wav").exists() and Path("report.html").exists()
+
+
+def test_the_fluorescence_job_and_its_examples_run():
+    emission, excitation = np.arange(300, 551, 2), np.arange(240, 401, 10)
+    water = 40 * np.exp(-(((emission[:, None] - 1 / (1 / excitation - 3400e-7)) / 6) ** 2))
+    rng, names = np.random.default_rng(0), [f"site{n}" for n in range(8)]
+    spectra = [
+        np.exp(-(((axis[:, None] - np.linspace(low, high, 4)) / 30) ** 2))
+        for axis, low, high in [(emission, 380, 500), (excitation, 260, 370)]
+    ]
+
+    def save(path, header, first, values):
+        Path(path).parent.mkdir(exist_ok=True)
+        header = ",".join(map(str, header))
+        np.savetxt(path, np.c_[first, values], delimiter=",", header=header, comments="")
+
+    for name in names:
+        sample = spectra[0] * rng.uniform(5, 50, 4) @ spectra[1].T + water
+        save(f"exports/{name}.csv", ["", *excitation], emission, sample)
+    save("blanks/monday.csv", ["", *excitation], emission, water)
+    save("scans.csv", ["nm", *names], np.arange(230, 601), np.full((371, 8), 0.05))
+    Path("batches.csv").write_text("sample,blank\n" + "".join(f"{n},monday\n" for n in names))
+    run_commands((ROOT / "docs/fluorescence.md").read_text("utf-8").split("```")[1])
+    run_example("openfluor")
+    run_example("convert")
+    assert polyad.load("model.npz").relative_error < 1e-3
+    assert Path("spectra.txt").exists() and polyad.read("samples.mat").values.shape[0] == 8

@@ -350,3 +350,13 @@ def test_users_who_share_a_code_get_a_warning():
     )
     with pytest.warns(RuntimeWarning, match="users 0, 2 share codes"):
         polyad.cdma(x, 3, "qpsk", codes=codes)
+
+
+def test_directions_report_their_true_scatter_under_heavy_tails():
+    scores = []
+    for seed in range(60):
+        array = polyad.scene("directions", shape=(8, 100), count=3, seed=seed)
+        found = polyad.directions(array.data, 3)
+        order = np.argsort(found.angles)
+        scores.extend((found.angles[order] - np.sort(array.angles)) / found.angle_errors[order])
+    assert 0.8 < np.std(scores) < 1.3

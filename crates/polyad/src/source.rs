@@ -115,6 +115,11 @@ impl<'a> Tensor<'a> {
         self.map(|block| block.thinned(steps))
     }
 
+    /// A copy of the values in C order.
+    pub(crate) fn to_vec<T: Field>(&self) -> Vec<T> {
+        self.0.values().to_vec()
+    }
+
     /// The even and the odd slabs of the first mode.
     pub(crate) fn halves(&self) -> [Self; 2] {
         let mut steps = vec![1; self.0.whole_shape().len()];

@@ -91,3 +91,15 @@ fn absurd_claims_are_refused_by_name() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn structs_without_fields_take_no_room() {
+    let no_fields = [element(5, &[1, 0, 0, 0]), element(1, &[])].concat();
+    let numbers = array(6, &[1, 2], &element(2, &[3, 4]));
+    // Three lists of a million empty records would exceed the limit, and one does not.
+    let records = array(2, &[1000, 1000], &no_fields);
+    let cells = array(1, &[2, 1], &[records.clone(), numbers].concat());
+    assert_eq!(read("x.mat", mat_file(&cells)).unwrap().values.block().to_vec::<f64>(), [3.0, 4.0]);
+    let error = read("x.mat", mat_file(&records.repeat(3))).unwrap_err().to_string();
+    assert!(error.contains("variables, cells"), "{error}");
+}

@@ -75,3 +75,9 @@ pub fn median(mut values: Vec<f64>) -> f64 {
     let high = above.iter().copied().min_by(f64::total_cmp).filter(|_| last % 2 == 1);
     0.5 * (*low + high.unwrap_or(*low))
 }
+
+#[test]
+fn medians_of_odd_and_even_counts() {
+    assert_eq!([median(vec![9.0, 1.0, 4.0]), median(vec![9.0, 2.0, 1.0, 4.0])], [4.0, 3.0]);
+    assert!(median(Vec::new()).is_nan());
+}

@@ -140,7 +140,7 @@ impl<T: Field> Planner<'_, T> {
         };
         let Some(init) = self.options.init else {
             let effort = self.effort(if self.options.starts.is_some() { 1 } else { 3 }, 0.0);
-            let Minima { runs, starts } = search(
+            let Minima { runs, starts, .. } = search(
                 &core,
                 rank,
                 &self.problem.rules,

@@ -3,6 +3,7 @@
 use polyad_kernel::{Field, Penalty};
 
 use super::spikes::{has_spike, is_narrow, is_spike, spikes, without};
+use super::whiteness::hidden_energy;
 use super::{Candidate, Planner};
 use crate::algebra::contributions;
 use crate::diagnose::diverging;
@@ -17,21 +18,31 @@ use crate::{Model, Result, StopReason};
 const CROWDED: f64 = 0.12;
 /// A component that fits noise alone explains at most about this many variances for each loading.
 const NOISE_COMPONENT: f64 = 5.0;
-/// True components this many times above that leave a clear gap.
+/// Below this share of that it is stuck, and true components this many times above leave a clear gap.
+const IDLE: f64 = 0.15;
 const CLEAR_GAP: f64 = 50.0;
 /// Minima that differ in a noise component differ in residual by under 0.1%, if its parameters are
 /// less than this share of the entries.
 const IMMATERIAL_SHARE: f64 = 0.003;
+/// A component may be this many times weaker in thinned data than in the whole.
+const THINNING_MARGIN: f64 = 2.0;
 /// Components fitted to the residuals to see if any structure is left, the sweeps that they get, and
 /// the most variances for each loading that they then explain of pure noise.
 const PROBES: usize = 2;
 const PROBING_SWEEPS: usize = 3;
 const PROBED_NOISE: f64 = 2.5;
 
+fn is_degenerate<T: Field>(run: &Run<T>) -> bool {
+    !diverging(&Model::canonical(run.factors.clone(), 1.0)).is_empty()
+}
+
 impl<T: Field> Planner<'_, T> {
     /// Whether the model explains the data so clearly that no other start can beat it.
     pub(super) fn is_proven(&self, best: &Candidate<T>) -> bool {
         let (run, verdict) = (&best.run, &best.verdict);
+        if run.steps() > QUICK && is_degenerate(run) {
+            return false;
+        }
         if verdict.objective.penalty == Penalty::Squared {
             return is_surely_best(run, 2.0 * run.cost / self.problem.mean_weight(), QUICK);
         }
@@ -44,19 +55,24 @@ impl<T: Field> Planner<'_, T> {
         };
         let residuals = self.problem.residuals(&run.factors);
         is_surely_best(run, 0.5 * residual / self.problem.mean_weight(), 3 * QUICK)
+            && run.end == StopReason::Converged
             && !has_spike(&run.factors)
             && (residual == 0.0 || self.problem.parameter_share(run.rank()) < CROWDED)
             && !residuals.are_clustered((4.0 * verdict.spread).max(verdict.floor))
     }
 
-    /// Whether a least-squares model that was beyond doubt on its core still is on the data. The
-    /// core would have shown any stronger component, unless that lies in a few slabs.
-    pub(super) fn stays_clear(&mut self, best: &Candidate<T>) -> Result<bool> {
-        let run = &best.run;
-        let is_plain = best.verdict.objective.is_plain(&self.problem);
-        Ok(run.was_clear
-            && is_plain
-            && is_surely_best(run, self.noise_level(&best.verdict), QUICK)
+    /// Whether the residuals of a least-squares model hold nothing as strong as its weakest
+    /// component, spread out or in a few slabs. No exchange could then gain.
+    pub(super) fn outweighs_residuals(&mut self, best: &Candidate<T>) -> Result<bool> {
+        let (run, is_plain) = (&best.run, best.verdict.objective.is_plain(&self.problem));
+        let is_real = || is_surely_best(run, self.noise_level(&best.verdict), QUICK);
+        if !is_plain || run.steps() > QUICK || !is_real() {
+            return Ok(false);
+        }
+        let weakest =
+            contributions(&run.factors).into_iter().fold(f64::MAX, f64::min) / THINNING_MARGIN;
+        let hidden = hidden_energy(&self.problem, &run.factors, weakest / (2.0 * run.cost));
+        Ok(hidden.is_some_and(|hidden| hidden < weakest)
             && is_surely_best(run, self.inspect(&run.factors)?.uneven_energy(), QUICK))
     }
 
@@ -68,7 +84,7 @@ impl<T: Field> Planner<'_, T> {
         // With many modes, probes from random starts miss components that a search would find.
         let suspect = run.factors.len() > 3
             || (0..run.rank()).any(|f| is_narrow(&run.factors, f))
-            || !diverging(&Model::canonical(run.factors.clone(), 1.0)).is_empty()
+            || is_degenerate(run)
             || residuals.are_uneven()
             || residuals.are_clustered(4.0 * verdict.spread);
         let is_crowded = self.problem.parameter_share(run.rank()) >= CROWDED;
@@ -101,7 +117,11 @@ impl<T: Field> Planner<'_, T> {
         let level = self.noise_level(&best.verdict);
         let found = contributions(&best.run.factors);
         let share = self.problem.parameter_share(1);
-        found.iter().all(|&found| !(level..CLEAR_GAP * level).contains(&found))
+        let is_plain =
+            |found: &f64| (IDLE * level..level).contains(found) || *found > CLEAR_GAP * level;
+        // Outliers may be the entries of a narrow component.
+        best.verdict.objective.penalty == Penalty::Squared
+            && found.iter().all(is_plain)
             && found.iter().any(|&found| found > level)
             && (self.problem.learns_noise() || share < IMMATERIAL_SHARE)
     }

@@ -182,7 +182,7 @@ impl<T: Field> Planner<'_, T> {
         let done = |planner: &Self, best: &Candidate<T>| {
             planner.monitor.stop.is_some() || planner.is_proven(best)
         };
-        if self.is_overfitted || done(self, best) || self.stays_clear(best)? {
+        if self.is_overfitted || done(self, best) || self.outweighs_residuals(best)? {
             return Ok(());
         }
         self.problem.enlarge_sample()?;
@@ -308,7 +308,7 @@ impl<T: Field> Planner<'_, T> {
         let most = if self.fits_noise(best) { 5 } else { 16 };
         let effort = self
             .effort(affordable(core.values.len() * rank, 3e7, 4..=most), goal.tolerance * ordinary);
-        let Minima { runs, starts } = search(
+        let Minima { runs, starts, .. } = search(
             &core,
             rank,
             &self.problem.rules,

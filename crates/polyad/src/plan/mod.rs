@@ -8,6 +8,7 @@ mod isolate;
 mod prune;
 mod settle;
 mod spikes;
+mod whiteness;
 
 use polyad_kernel::{Field, Matrix, Threads, c64};
 

@@ -13,8 +13,9 @@ use crate::solve::{Goal, Run};
 use crate::start::search::squared_distance;
 use crate::{Loss, Result};
 
-/// A component that gains less than this many times its share of the noise is not signal.
-const NOISE_GAIN: f64 = 4.0;
+/// A component that gains less than this many times its share of the noise is not signal; nor is
+/// a spike that gains twice that.
+const NOISE_GAIN: f64 = 2.0;
 /// Components with columns this alike can mix freely, which hides that one of them is a spike.
 const TWINS: f64 = 0.98;
 
@@ -55,10 +56,13 @@ impl<T: Field> Planner<'_, T> {
 
     /// Tries the model without each suspect component, and sets to zero those that it can spare.
     pub(super) fn prune(&mut self, best: &mut Candidate<T>, goal: Goal) -> Result<()> {
-        for f in (0..best.run.rank()).rev() {
-            if !self.may_prune(best) || self.monitor.stop.is_some() {
+        let (rank, mut untried) = (best.run.rank(), best.run.rank());
+        // A removal can unmask a component that was tried before.
+        for f in (0..rank).rev().cycle().take(rank * rank) {
+            if untried == 0 || !self.may_prune(best) || self.monitor.stop.is_some() {
                 break;
             }
+            untried -= 1;
             let mut factors = best.run.factors.clone();
             rotate_to_svd(&mut factors);
             let (useful, level) = (contributions(&factors), self.noise_level(&best.verdict));
@@ -66,11 +70,13 @@ impl<T: Field> Planner<'_, T> {
             let is_even = best.verdict.noise.law != NoiseKind::Uneven;
             let is_suspect = useful[f] > level
                 && (is_sparse(&factors, f) || (is_even && is_twin(&factors, &useful, f)));
-            if !is_suspect && !is_spike(&factors, f) {
+            let is_spike = is_spike(&factors, f);
+            if !is_suspect && !is_spike {
                 continue;
             }
             let objective = &best.verdict.objective;
-            let allowed = NOISE_GAIN * self.noise_share() / factors[0].columns() as f64
+            let allowed = NOISE_GAIN * if is_spike { 2.0 } else { 1.0 } * self.noise_share()
+                / rank as f64
                 * objective.ordinary(&self.problem, best.run.cost);
             let suffices = |problem: &Problem<'_, T>, model: &[Matrix<T>]| -> Result<bool> {
                 Ok(problem.run(&objective.pass(problem, model))?.cost - best.run.cost < allowed)
@@ -86,6 +92,7 @@ impl<T: Field> Planner<'_, T> {
                 let history = std::mem::take(&mut best.run.history);
                 let run = Run { history, ..Run::new(fewer, Run::<T>::NEAR) };
                 *best = self.settle(run, Some(best.verdict.clone()), goal)?;
+                untried = rank - 1;
             }
         }
         Ok(())

@@ -90,9 +90,8 @@ pub(crate) struct Run<T: Field> {
     pub cost: f64,
     pub peak: Option<f64>,
     pub history: Vec<f64>,
-    /// Iterations that it had on a core before, and whether it left no doubt there.
+    /// Iterations that it had on a core before.
     pub earlier_steps: usize,
-    pub was_clear: bool,
     pub end: StopReason,
     /// The model of the last iteration, if the change between tensors ends the run; and whether it has.
     pub previous: Vec<Matrix<T>>,
@@ -117,7 +116,6 @@ impl<T: Field> Run<T> {
             peak: None,
             history: Vec::new(),
             earlier_steps: 0,
-            was_clear: false,
             end: StopReason::MaxIter,
             previous: Vec::new(),
             is_resting: false,
@@ -129,8 +127,12 @@ impl<T: Field> Run<T> {
 
     /// A run on the data from `factors`, which this run on a core led to.
     pub fn continued(&self, factors: Vec<Matrix<T>>) -> Self {
-        let (earlier_steps, was_clear) = (self.history.len(), self.was_clear);
-        Self { earlier_steps, was_clear, ..Self::new(factors, Self::NEAR) }
+        Self { earlier_steps: self.history.len(), ..Self::new(factors, Self::NEAR) }
+    }
+
+    /// Its iterations, those on a core included.
+    pub fn steps(&self) -> usize {
+        self.earlier_steps + self.history.len()
     }
 
     pub fn rank(&self) -> usize {

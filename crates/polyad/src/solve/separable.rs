@@ -130,3 +130,51 @@ impl<T: Field> Separable<T> {
         step
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use polyad_kernel::c64;
+
+    use super::*;
+    use crate::algebra::compose;
+    use crate::random::{factors, generator};
+
+    /// `J step`, from the model's linearity in each factor.
+    fn change<T: Field>(model: &[Matrix<T>], step: &[Matrix<T>]) -> Matrix<T> {
+        let of_mode = |n: usize| {
+            let values = compose(&[&model[..n], &step[n..=n], &model[n + 1..]].concat());
+            Matrix::from_vec(values.len(), 1, values)
+        };
+        (1..model.len()).fold(of_mode(0), |mut sum, n| {
+            sum.add_scaled(1.0, &of_mode(n));
+            sum
+        })
+    }
+
+    /// With `Jᴴ J d` on the right, the solution must change the model as `d` does.
+    fn solves<T: Field>(shape: &[usize], rank: usize) {
+        let rng = &mut generator(0, 0);
+        let mut model = factors::<T>(rng, shape, rank);
+        crate::algebra::balance(&mut model);
+        let wanted = change(&model, &factors(rng, shape, rank));
+        let of_mode = |n: usize| {
+            let others = [&model[..n], &model[n + 1..]].concat();
+            let unfolded = crate::algebra::unfold(wanted.values(), shape, n);
+            unfolded.product(Op::Plain, &crate::algebra::khatri_rao(&others), Op::Conjugate)
+        };
+        let right = (0..shape.len()).map(of_mode).collect();
+        let mut error = change(&model, &Separable::new(&model, &[]).solve(right, 1e-9, 1e-14));
+        error.add_scaled(-1.0, &wanted);
+        assert!(error.dot(&error) < 1e-9 * wanted.dot(&wanted), "{shape:?}, rank {rank}");
+    }
+
+    #[test]
+    fn steps_solve_the_normal_equations() {
+        for (shape, rank) in
+            [(&[7, 8, 9][..], 3), (&[60, 3, 12], 5), (&[4, 5, 3, 6], 2), (&[14, 12, 13], 10)]
+        {
+            solves::<f64>(shape, rank);
+            solves::<c64>(shape, rank);
+        }
+    }
+}

@@ -16,9 +16,10 @@ use crate::source::{Pass, Reduction};
 
 /// Below this many entries, reading them all costs less than the pilot's small algebra.
 const LEAST_ENTRIES: u64 = 100_000;
-/// The most entries of the whole for each that the pilot sees. Its squared error is about this
-/// many times the final one, which one Gauss-Newton step must mend.
-const MOST_THINNING: usize = 36;
+/// The most entries of the whole for each that the pilot sees. Its squared error grows with this
+/// number, and one Gauss-Newton step must mend that; the more entries a component has, the more it can.
+const MOST_THINNING: (usize, usize) = (36, 256);
+const PLENTY_FOR_COMPONENT: usize = 40_000;
 /// The fewest entries that it sees, in all and for each of its parameters if the whole has that many.
 const LEAST_SEEN: usize = 8192;
 const SEEN_FOR_PARAMETER: f64 = 12.0;
@@ -27,7 +28,8 @@ const SEEN_FOR_PARAMETER: f64 = 12.0;
 fn steps(shape: &[usize], thinnable: &[usize], rank: usize) -> Option<Vec<usize>> {
     // More modes tell the components apart with fewer slabs each.
     let least = if shape.len() > 3 { rank.max(4) } else { (rank + rank / 4 + 2).max(8) };
-    let mut steps = vec![1; shape.len()];
+    let plenty = shape.iter().product::<usize>() / (PLENTY_FOR_COMPONENT * rank);
+    let (most, mut steps) = (plenty.clamp(MOST_THINNING.0, MOST_THINNING.1), vec![1; shape.len()]);
     let seen_for_parameter = |lengths: &[usize]| {
         lengths.iter().map(|&size| size as f64).product::<f64>()
             / (rank * lengths.iter().sum::<usize>()) as f64
@@ -36,12 +38,12 @@ fn steps(shape: &[usize], thinnable: &[usize], rank: usize) -> Option<Vec<usize>
     let allowed = |steps: &[usize]| {
         let lengths: Vec<_> =
             shape.iter().zip(steps).map(|(size, &step)| size.div_ceil(step)).collect();
-        steps.iter().product::<usize>() <= MOST_THINNING
+        steps.iter().product::<usize>() <= most
             && lengths.iter().zip(steps).all(|(&length, &step)| step == 1 || length >= least)
             && lengths.iter().product::<usize>() >= LEAST_SEEN
             && seen_for_parameter(&lengths) >= enough
     };
-    for _ in 1..MOST_THINNING {
+    for _ in 1..most {
         for &mode in thinnable {
             steps[mode] += 1;
             steps[mode] -= usize::from(!allowed(&steps));
@@ -66,9 +68,9 @@ pub(crate) fn pilot<T: Field>(
     let core = Core::of_data(&problem.part(&thinned), &Objective::SQUARED, rank, rng, monitor)?;
     let Some(core) = core.filter(|core| core.energy().is_normal()) else { return Ok(None) };
     let effort = Effort { starts: 1, iterations: QUICK, negligible: 0.0, threads: problem.threads };
-    let run =
-        search(&core, rank, &Rules::default(), None, effort, rng, monitor)?.runs.swap_remove(0);
-    if run.history.len() >= QUICK || !run.was_clear {
+    let minima = search(&core, rank, &Rules::default(), None, effort, rng, monitor)?;
+    let run = &minima.runs[0];
+    if run.history.len() >= QUICK || !minima.is_clear {
         return Ok(None);
     }
 

@@ -46,6 +46,8 @@ pub(crate) struct Effort {
 pub(crate) struct Minima<T: Field> {
     pub runs: Vec<Run<T>>,
     pub starts: usize,
+    /// Whether a first look left no doubt of the best.
+    pub is_clear: bool,
 }
 
 /// Whether a better minimum is out of the question. A local minimum wastes a component and leaves
@@ -53,7 +55,7 @@ pub(crate) struct Minima<T: Field> {
 /// wasted. A run that took more than `quick` iterations crossed a swamp, where near-equal minima
 /// abound, so it needs a far wider margin.
 pub(crate) fn is_surely_best<T: Field>(run: &Run<T>, residual: f64, quick: usize) -> bool {
-    let margin = if run.earlier_steps + run.history.len() <= quick { 1.5 } else { 200.0 };
+    let margin = if run.steps() <= quick { 1.5 } else { 200.0 };
     residual <= 1e-20 * inner_product(&run.factors, &run.factors)
         || contributions(&run.factors)
             .into_iter()
@@ -71,8 +73,7 @@ fn is_clear<T: Field>(core: &Core<T>, run: &Run<T>) -> bool {
         STRUCTURE_MARGIN * gram.dot(&gram).sqrt()
     };
     let has_room = core.shape.len() > 2 && core.shape.iter().any(|&size| size > run.rank());
-    is_surely_best(run, 2.0 * run.cost, QUICK)
-        || (has_room && is_surely_best(run, structure(), QUICK))
+    has_room && is_surely_best(run, structure(), QUICK)
 }
 
 /// The squared distance between two models' tensors.
@@ -197,7 +198,7 @@ pub(crate) fn search<T: Field>(
         ),
     };
 
-    let mut minima = Minima { runs: Vec::new(), starts: 0 };
+    let mut minima = Minima { runs: Vec::new(), starts: 0, is_clear: false };
     let is_first_look = known.is_none();
     if let Some(known) = known {
         let run = if rules.is_empty() {
@@ -224,16 +225,14 @@ pub(crate) fn search<T: Field>(
         let run = ahead.pop_front().expect("a start was just made")?;
         let mut is_new = minima.add(run, effort.negligible);
         hits = is_new.map_or(hits, |is_new| if is_new { 1 } else { hits + 1 });
-        let best = &mut minima.runs[0];
-        if is_first_look {
-            best.was_clear = if rules.is_empty() {
-                is_clear(core, best)
-            } else {
-                is_surely_best(best, 2.0 * best.cost, QUICK)
-            };
-            if best.was_clear {
-                break;
-            }
+        let best = &minima.runs[0];
+        let leaves_no_doubt = || {
+            is_surely_best(best, 2.0 * best.cost, QUICK)
+                || (rules.is_empty() && is_clear(core, best))
+        };
+        if is_first_look && leaves_no_doubt() {
+            minima.is_clear = true;
+            break;
         }
         if number == 0 && !is_first_look {
             is_new = Some(true);
