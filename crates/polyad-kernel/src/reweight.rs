@@ -6,7 +6,8 @@ use crate::loss::{ABSOLUTE_REACH, BOUNDED_REACH, HUBER_REACH};
 use crate::simd::{Aligned, Lanes, MAX_LANES, Simd, WithSimd, dispatch};
 use crate::{Emit, Field, Grouping, Penalty, PenaltyTable, c64};
 
-/// A robust penalty cuts residuals here, in units of the data's typical size, so that squares cannot overflow.
+/// A robust penalty cuts residuals here, in units of the data's typical size, so that squares
+/// cannot overflow.
 const LARGEST_RESIDUAL: f64 = 1e100;
 
 /// Reweighting a real number takes about as long as this many multiply-adds.

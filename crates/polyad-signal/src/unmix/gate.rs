@@ -41,7 +41,8 @@ fn weighted_covariance<T: Field>(x: &Matrix<T>, gains: Vec<f64>) -> Matrix<T> {
 }
 
 /// For each row, the gain that brings it within `ratio` times the `share` quantile of the norms of
-/// the rows that are `kept`; 0 for the others. Unlike dropping, this leaves a rare source its direction.
+/// the rows that are `kept`; 0 for the others. Unlike dropping, this leaves a rare source its
+/// direction.
 pub(super) fn limiter<T: Field>(x: &Matrix<T>, kept: &[bool], share: f64, ratio: f64) -> Vec<f64> {
     let norms: Vec<f64> = (0..x.rows()).map(|t| power(x.row(t)).sqrt()).collect();
     let most = ratio * quantile(among(&norms, kept).filter(|&norm| norm > 0.0), share);

@@ -288,7 +288,8 @@ impl<T: Field> Likelihood<T> {
     }
 
     fn climb(&self, demixing: &mut Matrix<T>) {
-        /// A step that gains this much in the whole log-likelihood is well within the statistical error.
+        /// A step that gains this much in the whole log-likelihood is well within the statistical
+        /// error.
         const SMALL_GAIN: f64 = 0.05;
         let small = SMALL_GAIN / self.ends.len() as f64;
         for _ in 0..ROUNDS {

@@ -94,7 +94,8 @@ fn errors(
 }
 
 pub(super) fn cdma(control: &Control<'_>) -> Result<Findings> {
-    /// The informed receiver's penalty, in median residuals: wide for Gaussian noise, narrow for Cauchy.
+    /// The informed receiver's penalty, in median residuals: wide for Gaussian noise, narrow for
+    /// Cauchy.
     const REACHES: [f64; 2] = [100.0, 1.0];
     let Scenario { shape, count, constellation, .. } = Scenario::new(Scene::Cdma);
     let axis = "symbol error rate";

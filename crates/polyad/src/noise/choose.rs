@@ -80,6 +80,17 @@ impl Verdict {
         Self { noise, objective, spread, floor: residuals.floor }
     }
 
+    /// The objective that clips residuals at `reach` times their spread, if this one is robust.
+    pub fn clipped_at(&self, reach: f64) -> Objective {
+        match self.objective.penalty {
+            Penalty::Squared => Objective::SQUARED,
+            _ => Objective {
+                penalty: Penalty::Huber((reach * self.spread).max(self.floor)),
+                ..self.objective.clone()
+            },
+        }
+    }
+
     /// Whether refitting with `other` in place of this would change the model noticeably.
     pub fn differs_from(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.objective, &other.objective);

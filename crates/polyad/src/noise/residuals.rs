@@ -119,7 +119,8 @@ impl Residuals {
         Magnitudes::new(self.squares.iter().copied())
     }
 
-    /// Means over the real parts of the weight, the influence's slope, its square, and the slope's square.
+    /// Means over the real parts of the weight, the influence's slope, its square, and the slope's
+    /// square.
     pub fn moments(&self, penalty: &polyad_kernel::Penalty, grouping: Grouping) -> [f64; 4] {
         let moduli = (grouping == Grouping::Entry).then(|| self.of_entries());
         let (squares, dimension) =

@@ -123,7 +123,8 @@ impl<T: Field> Planner<'_, T> {
         }
     }
 
-    /// The pilot, or the start that `init` names, or else the best of a few on a core of the clipped data.
+    /// The pilot, or the start that `init` names, or else the best of a few on a core of the
+    /// clipped data.
     pub(super) fn first_start(&mut self, clipping: &Objective) -> Result<Run<T>> {
         let rank = self.options.rank;
         if let Some(run) = self.pilot.take_if(|_| *clipping == Objective::SQUARED) {

@@ -3,8 +3,10 @@
 mod assess;
 mod begin;
 mod compare;
+mod course;
 mod explore;
 mod isolate;
+mod prove;
 mod prune;
 mod settle;
 mod spikes;

@@ -18,10 +18,12 @@ use crate::{Loss, Result};
 const NOISE_GAIN: f64 = 2.0;
 /// Components with columns this alike can mix freely, which hides that one of them is a spike.
 const TWINS: f64 = 0.98;
+/// Suspects, weakest first, for which the other components get to make up.
+const MOST_REFITS: usize = 3;
 
 /// Whether component `f` all but shares a column with one that contributes more.
-fn is_twin<T: Field>(factors: &[Matrix<T>], useful: &[f64], f: usize) -> bool {
-    factors.iter().filter(|factor| factor.rows() >= TELLING_LENGTH).map(Matrix::gram).any(|gram| {
+fn is_twin<T: Field>(grams: &[Matrix<T>], useful: &[f64], f: usize) -> bool {
+    grams.iter().any(|gram| {
         let alike =
             |g: usize| gram[(f, g)].abs2() > TWINS * TWINS * (gram[(f, f)] * gram[(g, g)]).re();
         (0..useful.len()).any(|g| useful[g] > useful[f] && alike(g))
@@ -56,45 +58,57 @@ impl<T: Field> Planner<'_, T> {
 
     /// Tries the model without each suspect component, and sets to zero those that it can spare.
     pub(super) fn prune(&mut self, best: &mut Candidate<T>, goal: Goal) -> Result<()> {
-        let (rank, mut untried) = (best.run.rank(), best.run.rank());
-        // A removal can unmask a component that was tried before.
-        for f in (0..rank).rev().cycle().take(rank * rank) {
-            if untried == 0 || !self.may_prune(best) || self.monitor.stop.is_some() {
-                break;
-            }
-            untried -= 1;
-            let mut factors = best.run.factors.clone();
-            rotate_to_svd(&mut factors);
-            let (useful, level) = (contributions(&factors), self.noise_level(&best.verdict));
-            // Measured data often has true components that are alike.
-            let is_even = best.verdict.noise.law != NoiseKind::Uneven;
-            let is_suspect = useful[f] > level
-                && (is_sparse(&factors, f) || (is_even && is_twin(&factors, &useful, f)));
-            let is_spike = is_spike(&factors, f);
-            if !is_suspect && !is_spike {
-                continue;
-            }
-            let objective = &best.verdict.objective;
-            let allowed = NOISE_GAIN * if is_spike { 2.0 } else { 1.0 } * self.noise_share()
-                / rank as f64
-                * objective.ordinary(&self.problem, best.run.cost);
-            let suffices = |problem: &Problem<'_, T>, model: &[Matrix<T>]| -> Result<bool> {
-                Ok(problem.run(&objective.pass(problem, model))?.cost - best.run.cost < allowed)
-            };
-            let mut fewer = without(&factors, |other| other == f);
-            let mut is_spare = suffices(&self.problem, &fewer)?;
-            if is_suspect && !is_spare {
-                let run = Run::new(absorbed(&factors, f), Run::<T>::NEAR);
-                fewer = self.refine(run, Route::Discounting, false, self.trial_goal())?.run.factors;
-                is_spare = suffices(&self.problem, &fewer)?;
-            }
-            if is_spare {
-                let history = std::mem::take(&mut best.run.history);
-                let run = Run { history, ..Run::new(fewer, Run::<T>::NEAR) };
-                *best = self.settle(run, Some(best.verdict.clone()), goal)?;
-                untried = rank - 1;
-            }
+        for _ in 0..best.run.rank() {
+            let Some(fewer) = self.spare_one(best)? else { break };
+            let history = std::mem::take(&mut best.run.history);
+            let run = Run { history, ..Run::new(fewer, Run::<T>::NEAR) };
+            *best = self.settle(run, Some(best.verdict.clone()), goal)?;
         }
         Ok(())
+    }
+
+    /// A model with one more component of zeros that is about as good as `best`, if there is one.
+    fn spare_one(&mut self, best: &Candidate<T>) -> Result<Option<Vec<Matrix<T>>>> {
+        if !self.may_prune(best) {
+            return Ok(None);
+        }
+        let (mut factors, objective) = (best.run.factors.clone(), &best.verdict.objective);
+        rotate_to_svd(&mut factors);
+        let (useful, level) = (contributions(&factors), self.noise_level(&best.verdict));
+        // Measured data often has true components that are alike.
+        let is_even = best.verdict.noise.law != NoiseKind::Uneven;
+        let overlaps = factors.iter().filter(|factor| is_even && factor.rows() >= TELLING_LENGTH);
+        let overlaps: Vec<_> = overlaps.map(Matrix::gram).collect();
+        let chance = NOISE_GAIN * self.noise_share() / useful.len() as f64
+            * objective.ordinary(&self.problem, best.run.cost);
+        let loss = |problem: &Problem<'_, T>, model: &[Matrix<T>]| -> Result<f64> {
+            Ok(problem.run(&objective.pass(problem, model))?.cost - best.run.cost)
+        };
+        let (mut order, mut refits): (Vec<_>, _) = ((0..useful.len()).collect(), 0);
+        order.retain(|&f| useful[f] > 0.0);
+        order.sort_by(|&f, &g| useful[f].total_cmp(&useful[g]));
+        for f in order {
+            let is_suspect =
+                useful[f] > level && (is_sparse(&factors, f) || is_twin(&overlaps, &useful, f));
+            let is_spike = is_spike(&factors, f);
+            if !(is_suspect || is_spike) || self.monitor.stop.is_some() {
+                continue;
+            }
+            let allowed = if is_spike { 2.0 * chance } else { chance };
+            let fewer = without(&factors, |other| other == f);
+            if loss(&self.problem, &fewer)? < allowed {
+                return Ok(Some(fewer));
+            }
+            if is_suspect && refits < MOST_REFITS {
+                refits += 1;
+                let run = Run::new(absorbed(&factors, f), Run::<T>::NEAR);
+                let fewer =
+                    self.refine(run, Route::Discounting, false, self.trial_goal())?.run.factors;
+                if loss(&self.problem, &fewer)? < allowed {
+                    return Ok(Some(fewer));
+                }
+            }
+        }
+        Ok(None)
     }
 }

@@ -10,8 +10,10 @@ use crate::problem::Problem;
 
 /// Standard deviations of the sum that noise is allowed.
 const DEVIATIONS: f64 = 3.0;
-/// The fewest and the most entries that are looked at.
+/// The fewest and the most entries that are looked at; and the most with over three modes, where
+/// nothing cheaper than a search could follow.
 const ENTRIES: (f64, f64) = (2048.0, 40_000.0);
+const MOST_WITH_MANY_MODES: f64 = 260_000.0;
 
 /// The most energy of a component, spread over many slabs, that `model` may have left. Enough
 /// entries are looked at to see one that has `share` of the noise's energy.
@@ -20,7 +22,8 @@ pub(super) fn hidden_energy<T: Field>(
     model: &[Matrix<T>],
     share: f64,
 ) -> Option<f64> {
-    let wanted = (8.0 * DEVIATIONS / (share * share)).clamp(ENTRIES.0, ENTRIES.1) as usize;
+    let most = if model.len() > 3 { MOST_WITH_MANY_MODES } else { ENTRIES.1 };
+    let wanted = (8.0 * DEVIATIONS / (share * share)).clamp(ENTRIES.0, most) as usize;
     let (mut steps, mut shape) = (vec![1_usize; model.len()], problem.shape().to_vec());
     while shape.iter().product::<usize>() > wanted {
         let mode = (0..shape.len()).max_by_key(|&mode| shape[mode])?;

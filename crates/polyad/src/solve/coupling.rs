@@ -2,7 +2,8 @@
 //!
 //! The matrix maps a step to `Δₙ Bₙ + Aₙ Mₙ`, where `Mₙ` depends on the step through the rank × rank
 //! matrices `Aₘᴴ Δₘ` alone. With the blocks `Bₙ` as the preconditioner, every vector of the method
-//! is therefore `(σ Gₙ + Aₙ Xₙ) Bₙ⁻¹`: a number and one small matrix a mode. `G` is the right-hand side.
+//! is therefore `(σ Gₙ + Aₙ Xₙ) Bₙ⁻¹`: a number and one small matrix a mode. `G` is the right-hand
+//! side.
 
 use polyad_kernel::simd::vectorized;
 use polyad_kernel::{Field, Matrix, Op};

@@ -61,7 +61,8 @@ pub(super) fn normal_matrix<T: Field>(
             let [_, slope, bend] = objective.penalty.evaluate(s);
             let newton = (slope + 2.0 * own * bend).max(0.0);
             let curvature = weight * (newton + caution * (slope - newton));
-            // The real part of the model moves with (re, −im) of the others, the imaginary with (im, re).
+            // The real part of the model moves with (re, −im) of the others, the imaginary with
+            // (im, re).
             for (to, &other) in slopes.values_mut().chunks_exact_mut(T::PARTS).zip(others.values())
             {
                 let pair = if part == 0 { other.conj() } else { T::new(other.im(), other.re()) };

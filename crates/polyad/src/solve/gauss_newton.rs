@@ -158,11 +158,12 @@ pub(crate) fn descend<T: Field>(
             break;
         }
 
-        let dares = plain && free && iteration == 0 && goal.daring > 0.0;
+        // Where a step explains nearly all of the cost, the rest is not noise.
+        let dares =
+            plain && free && iteration == 0 && goal.daring > 0.0 && predicted < 0.9 * here.cost;
+        let after = here.cost - predicted;
         let bold_left = dares
-            .then(|| {
-                share_left(problem, &run.factors, here.cost, predicted) * predicted / here.cost
-            })
+            .then(|| share_left(problem, &run.factors, after, predicted) * predicted / after)
             .filter(|&left| left <= goal.daring);
         if !is_exact && (iteration >= 2 || run.damping > Run::<T>::NEAR || bold_left.is_some()) {
             // Bending the step along the model's own curve (geodesic acceleration) needs no pass.
@@ -185,7 +186,7 @@ pub(crate) fn descend<T: Field>(
         let left = predicted * (predicted / here.exact_gain) / here.cost;
         let is_safe = plain && free && left <= 0.1 * goal.tolerance && predicted < 1e-3 * here.cost;
         if is_safe || bold_left.is_some() {
-            (run.factors, run.cost) = (trial, here.cost - predicted);
+            (run.factors, run.cost) = (trial, after);
             run.record(problem, monitor);
             let unconfirmed_gain = bold_left.map(|_| predicted);
             run.leap = Some(Leap { left: bold_left.unwrap_or(left), unconfirmed_gain });
