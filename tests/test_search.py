@@ -79,3 +79,12 @@ def test_outliers_of_one_sign_in_three_entries_of_ten_are_ignored(seed):
     rng, clean = np.random.default_rng(100 + seed), low_rank((20, 20, 20), 3, seed)
     spikes = (rng.random(clean.shape) < 0.3) * rng.uniform(5, 50, clean.shape) * clean.std()
     assert error(polyad.fit(clean + 0.1 * rng.normal(size=clean.shape) + spikes, 3), clean) < 0.03
+
+
+@pytest.mark.parametrize("loss", ["l2", "auto"])
+@pytest.mark.parametrize("gain", [0, 1, -3])
+def test_two_slabs_that_are_alike_give_the_fit_of_one(gain, loss):
+    slab = low_rank((900, 18), 4) + noise((900, 18))
+    x, least = np.stack([gain * slab, slab]), np.linalg.svd(slab)[1]
+    fit = polyad.fit(x, 4, loss=loss)
+    assert fit.relative_error < 1.02 * np.linalg.norm(least[4:]) / np.linalg.norm(least)

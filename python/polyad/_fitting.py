@@ -56,7 +56,7 @@ def fit(
         seed: Fixes every random choice.
         max_iter: The most iterations of one start.
         tol: Stop when the cost can fall by less than this share. By default the fit stops when
-            its step is about 1% of the statistical error.
+            its step is about 3% of the statistical error.
         change_tol: Stop when the squared distance between successive tensors is below this.
         time_limit: Seconds after which to return the best model so far.
         threads: The most threads. The result does not depend on it.

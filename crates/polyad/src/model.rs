@@ -81,10 +81,12 @@ impl<T: Field> Model<T> {
         let rank = factors[0].columns();
         let mut weights = vec![1.0; rank];
         for factor in &mut factors {
-            weights
-                .iter_mut()
-                .zip(factor.normalize_columns())
-                .for_each(|(weight, norm)| *weight *= norm);
+            let norms = factor.normalize_columns();
+            // A column whose squares underflow counts as zero.
+            factor.scale_columns(
+                &norms.iter().map(|&norm| T::real(f64::from(norm > 0.0))).collect::<Vec<_>>(),
+            );
+            weights.iter_mut().zip(norms).for_each(|(weight, norm)| *weight *= norm);
         }
         for (mode, carrier) in (0..factors.len())
             .filter_map(|mode| Some((mode, convention.carrier.filter(|&carrier| carrier != mode)?)))

@@ -4,8 +4,11 @@
 use polyad_kernel::{Field, Matrix, Op, Rows, c64};
 
 use super::compress::Core;
-use crate::algebra::{khatri_rao, unfold};
+use crate::algebra::{gram_product, grams, khatri_rao, unfold};
 use crate::random::{self, Generator};
+
+/// The most energy of the components, each alone, over that of the data.
+const MOST_CANCELLATION: f64 = 1e8;
 
 /// Squared singular values and left singular vectors of one unfolding.
 fn spectrum<T: Field>(core: &Core<T>, mode: usize) -> (Vec<f64>, Matrix<T>) {
@@ -71,7 +74,9 @@ pub(crate) fn two_slab<T: Field>(
         }
     }
     factors.insert(*first, first_basis.times(&vectors));
-    factors.iter().all(|factor| factor.finite().is_some()).then_some(factors)
+    // Slabs that are alike give huge components that cancel, from which no solver recovers.
+    let own: f64 = gram_product(&grams(&factors), &[]).diagonal().sum();
+    (own <= MOST_CANCELLATION * core.energy()).then_some(factors)
 }
 
 /// Eigenvectors in the data's field. For real data, a conjugate pair gives its two parts.

@@ -127,3 +127,11 @@ fn the_model_is_canonical() {
         }
     }
 }
+
+#[test]
+fn a_column_that_underflows_gets_weight_zero_and_unit_norm() {
+    let column = |size: f64| polyad::algebra::Matrix::from_vec(2, 1, vec![size, -size]);
+    let model = polyad::Model::canonical(vec![column(1.0), column(1e-320), column(2.0)], 1.0);
+    assert_eq!(model.weights[0], 0.0);
+    assert!(model.factors.iter().flatten().all(|value| (value * value - 0.5).abs() < 1e-15));
+}
