@@ -136,7 +136,7 @@ settings! {
     /// The most iterations of one start; by default 1000 (5000 for alternating solvers).
     max_iter: usize,
     /// Stop when the cost can fall by less than this share. By default the fit stops when its
-    /// step is about 1% of the statistical error.
+    /// step is about 3% of the statistical error.
     tol: f64,
     /// Stop when the squared distance between successive tensors is below this, in place of `tol`.
     change_tol: f64,
