@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 import os
+import statistics
 import sys
 import tempfile
 import warnings
@@ -46,8 +47,11 @@ def main() -> None:
         os.chdir(folder)
         races = table(least_squares())
         if ratios := [row.rival.seconds / row.python for row in races if row.rival.arrived]:
-            mean = scipy.stats.gmean(ratios)
-            print(f"\nGeometric mean of the {len(ratios)} races that a peer finished: {mean:.1f}")
+            mean, median = scipy.stats.gmean(ratios), statistics.median(ratios)
+            print(
+                f"\nOf {len(ratios)} races that a peer finished: geometric mean {mean:.1f}", end=""
+            )
+            print(f", median {median:.1f}")
         for cases in (other_fits, tools, applications):
             table(cases())
 
