@@ -204,13 +204,13 @@ impl<'a> Block<'a> {
                         if self.swapped {
                             // SAFETY: the caller's promise.
                             unsafe {
-                                tile.run::<SIZE, $parts>(|mut bytes| {
+                                tile.run::<SIZE, $parts>(move |mut bytes| {
                                     bytes.reverse();
                                     <$type>::from_ne_bytes(bytes) as f64 * scale
                                 })
                             }
                         } else {
-                            let decode = |bytes| <$type>::from_ne_bytes(bytes) as f64 * scale;
+                            let decode = move |bytes| <$type>::from_ne_bytes(bytes) as f64 * scale;
                             // SAFETY: the caller's promise.
                             unsafe { tile.run::<SIZE, $parts>(decode) }
                         }
@@ -259,9 +259,10 @@ impl Conversion<'_> {
     /// As for [`Block::convert`]; a value must be `PARTS` numbers of `SIZE` bytes.
     #[inline(always)]
     unsafe fn run<const SIZE: usize, const PARTS: usize>(self, decode: impl Fn([u8; SIZE]) -> f64) {
+        let first = self.block.first;
         // SAFETY: the caller's promise; arrays of bytes need no alignment.
-        let numbers = |offset: isize, count: usize| unsafe {
-            std::slice::from_raw_parts(self.block.first.offset(offset).cast::<[u8; SIZE]>(), count)
+        let numbers = move |offset: isize, count: usize| unsafe {
+            std::slice::from_raw_parts(first.offset(offset).cast::<[u8; SIZE]>(), count)
         };
         for (row, &base) in self.rows.iter().enumerate() {
             let out = &mut self.out[row * self.pitch..];
@@ -289,10 +290,11 @@ fn convert_run<B: Copy>(from: &[B], to: &mut [f64], decode: &impl Fn(B) -> f64) 
     let Some(last) = from.len().checked_sub(STEP) else {
         return to.iter_mut().zip(from).for_each(|(to, &from)| *to = decode(from));
     };
-    for vector in 0..from.len().div_ceil(STEP) {
-        let at = (vector * STEP).min(last);
-        let values: [B; STEP] = from[at..at + STEP].try_into().expect("a whole vector");
-        to[at..at + STEP]
-            .copy_from_slice(&std::array::from_fn::<_, STEP, _>(|n| decode(values[n])));
+    let whole = |to: &mut [f64; STEP], from: [B; STEP]| {
+        *to = std::array::from_fn(|n| decode(from[n]));
+    };
+    for (to, from) in to.as_chunks_mut().0.iter_mut().zip(from.as_chunks().0) {
+        whole(to, *from);
     }
+    whole(&mut to[last..].as_chunks_mut().0[0], from[last..].as_chunks().0[0]);
 }

@@ -2,6 +2,8 @@
 //! they go, so that reading the data overlaps the arithmetic.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 use crate::lookahead::Lookahead;
 use crate::simd::{Lanes, MAX_LANES, Simd, WithSimd, dispatch};
 
@@ -78,37 +80,52 @@ impl Product<'_> {
         dispatch(self);
     }
 
+    /// The rows of C from `row` on, in `columns`, a block of registers at a time.
     #[inline(always)]
-    fn block<S: Simd, const ROWS: usize, const VECTORS: usize>(&mut self, simd: S, at: [usize; 2]) {
+    fn block<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        (row, columns): (usize, Range<usize>),
+    ) {
         let (width, lanes) = (self.width, S::F64_LANES);
         let (row_stride, depth_stride) = self.a_strides;
-        let mut sums = [[Lanes::splat(simd, 0.0); VECTORS]; ROWS];
-        // SAFETY: `run` checked the three lengths, and `with_simd` keeps the block inside C.
-        unsafe {
-            let a = self.a.as_ptr().add(at[0] * row_stride);
-            let b = self.b.as_ptr().add(at[1]);
-            let c = self.c.as_mut_ptr().add(at[0] * width + at[1]);
-            let (mut ahead, step) = (*self.ahead, self.ahead.step(ROWS * VECTORS * lanes));
-            for k in 0..self.depth {
-                ahead.request(step);
-                let mut right = [sums[0][0]; VECTORS];
-                for v in 0..VECTORS {
-                    right[v] = load(simd, b.add(k * width + v * lanes));
-                }
-                for r in 0..ROWS {
-                    let left = Lanes::splat(simd, *a.add(r * row_stride + k * depth_stride));
-                    for v in 0..VECTORS {
-                        sums[r][v] = left.mul_add(right[v], sums[r][v]);
+        for column in columns.step_by(VECTORS * lanes) {
+            let mut sums = [[Lanes::splat(simd, 0.0); VECTORS]; ROWS];
+            // SAFETY: `run` checked the three lengths, and `with_simd` keeps the block inside C.
+            unsafe {
+                let a = self.a.as_ptr().add(row * row_stride);
+                let b = self.b.as_ptr().add(column);
+                let c = self.c.as_mut_ptr().add(row * width + column);
+                self.ahead.along(
+                    self.depth,
+                    ROWS * VECTORS * lanes,
+                    #[inline(always)]
+                    |k| {
+                        let mut right = [sums[0][0]; VECTORS];
+                        for v in 0..VECTORS {
+                            right[v] = load(simd, b.add(k * width + v * lanes));
+                        }
+                        for r in 0..ROWS {
+                            let left =
+                                Lanes::splat(simd, *a.add(r * row_stride + k * depth_stride));
+                            for v in 0..VECTORS {
+                                sums[r][v] = left.mul_add(right[v], sums[r][v]);
+                            }
+                        }
+                    },
+                );
+                if self.accumulate {
+                    for r in 0..ROWS {
+                        for v in 0..VECTORS {
+                            sums[r][v] = sums[r][v] + load(simd, c.add(r * width + v * lanes));
+                        }
                     }
                 }
-            }
-            *self.ahead = ahead;
-            for r in 0..ROWS {
-                for v in 0..VECTORS {
-                    let to = c.add(r * width + v * lanes);
-                    let sum =
-                        if self.accumulate { sums[r][v] + load(simd, to) } else { sums[r][v] };
-                    to.cast::<S::f64s>().write_unaligned(sum.1);
+                for r in 0..ROWS {
+                    for v in 0..VECTORS {
+                        let to = c.add(r * width + v * lanes);
+                        to.cast::<S::f64s>().write_unaligned(sums[r][v].1);
+                    }
                 }
             }
         }
@@ -120,17 +137,21 @@ impl WithSimd for Product<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
-        let most_vectors = if S::REGISTER_COUNT >= 32 { 4 } else { 2 };
-        let mut column = 0;
-        while column < self.width {
-            let vectors = piece((self.width - column) / S::F64_LANES, most_vectors);
-            let mut row = 0;
-            while row < self.height {
-                let rows = piece(self.height - row, 6);
-                sized_block!(self, simd, [row, column], rows, vectors, [1 2 3 4 5 6], [1 2 3 4]);
-                row += rows;
+        let mut row = 0;
+        while row < self.height {
+            let rows = piece(self.height - row, 6);
+            // The sums, a row of B and an entry of A must all fit in registers.
+            let most_vectors = ((S::REGISTER_COUNT - 1) / (rows + 1)).clamp(2, 4);
+            let mut column = 0;
+            while column < self.width {
+                let left = (self.width - column) / S::F64_LANES;
+                let vectors = piece(left, most_vectors);
+                let blocks = (left.saturating_sub(most_vectors) / vectors).max(1);
+                let end = column + blocks * vectors * S::F64_LANES;
+                sized_block!(self, simd, (row, column..end), rows, vectors, [1 2 3 4 5 6], [1 2 3 4]);
+                column = end;
             }
-            column += vectors * S::F64_LANES;
+            row += rows;
         }
     }
 }
@@ -153,22 +174,24 @@ impl DotProducts<'_> {
             let a = self.a.as_ptr().add(at[0] * depth);
             let b = self.b.as_ptr().add(at[1] * depth);
             let c = self.c.as_mut_ptr().add(at[0] * self.width + at[1]);
-            let (mut ahead, step) = (*self.ahead, self.ahead.step(ROWS * COLUMNS * S::F64_LANES));
-            for vector in 0..depth / S::F64_LANES {
-                ahead.request(step);
-                let k = vector * S::F64_LANES;
-                let mut left = [sums[0][0]; ROWS];
-                for r in 0..ROWS {
-                    left[r] = load(simd, a.add(r * depth + k));
-                }
-                for column in 0..COLUMNS {
-                    let right = load(simd, b.add(column * depth + k));
+            self.ahead.along(
+                depth / S::F64_LANES,
+                ROWS * COLUMNS * S::F64_LANES,
+                #[inline(always)]
+                |vector| {
+                    let k = vector * S::F64_LANES;
+                    let mut left = [sums[0][0]; ROWS];
                     for r in 0..ROWS {
-                        sums[r][column] = left[r].mul_add(right, sums[r][column]);
+                        left[r] = load(simd, a.add(r * depth + k));
                     }
-                }
-            }
-            *self.ahead = ahead;
+                    for column in 0..COLUMNS {
+                        let right = load(simd, b.add(column * depth + k));
+                        for r in 0..ROWS {
+                            sums[r][column] = left[r].mul_add(right, sums[r][column]);
+                        }
+                    }
+                },
+            );
             for r in 0..ROWS {
                 for column in 0..COLUMNS {
                     *c.add(r * self.width + column) += sums[r][column].sum();

@@ -5,9 +5,10 @@ use std::ops::Range;
 use crate::simd::MAX_LANES;
 use crate::{Block, Chunk, Field, Pass, Reduction};
 
-/// Real numbers in a tile's row at most, and in a whole tile. Two tiles fit the first-level cache.
-const TILE_WIDTH: usize = 256;
-const TILE_AREA: usize = 2304;
+/// Real numbers in a tile's row at most, and in a whole tile. Long rows, which memory serves in
+/// one stream, gain more than a tile that fits the first-level cache.
+const TILE_WIDTH: usize = 512;
+const TILE_AREA: usize = 6144;
 /// The work of forming and folding one row or column, in entries of the matrix.
 const ROW_COST: usize = 24;
 const COLUMN_COST: usize = 48;

@@ -3,11 +3,10 @@
 
 const CACHE_LINE: usize = 64;
 
-/// The most bytes that one step of a loop requests.
-const MOST_STEP: usize = 4 * CACHE_LINE;
+/// A loop makes one request for this many multiply-adds.
+const WORK_PER_REQUEST: usize = 64;
 
 /// Walks over the memory of the next tile. Addresses are only ever hints, never read.
-#[derive(Clone, Copy)]
 pub(crate) struct Lookahead {
     address: usize,
     row_end: usize,
@@ -25,28 +24,28 @@ impl Lookahead {
         Self { address, row_end, row_bytes, row_stride: row_stride as usize, pace }
     }
 
-    /// The bytes that are due at each step of `work` multiply-adds. Requests must be spread evenly:
-    /// a burst fills the processor's queue and stalls the arithmetic.
+    /// Runs `each(0)`, …, `each(count - 1)`, which cost `work` multiply-adds apiece, and spreads
+    /// requests evenly among them: a burst fills the processor's queue and stalls the arithmetic.
     #[inline(always)]
-    pub fn step(&self, work: usize) -> usize {
-        (work * self.pace).div_ceil(256).min(MOST_STEP)
-    }
-
-    #[inline(always)]
-    pub fn request(&mut self, step: usize) {
-        prefetch(self.address);
-        if step > CACHE_LINE {
-            prefetch(self.address.wrapping_add(CACHE_LINE));
-            if step > 2 * CACHE_LINE {
-                prefetch(self.address.wrapping_add(2 * CACHE_LINE));
-                prefetch(self.address.wrapping_add(3 * CACHE_LINE));
+    pub fn along(&mut self, count: usize, work: usize, mut each: impl FnMut(usize)) {
+        let requests = work.div_ceil(WORK_PER_REQUEST);
+        let step = (work * self.pace).div_ceil(256 * requests).min(CACHE_LINE);
+        let (mut address, mut row_end) = (self.address, self.row_end);
+        for at in 0..count {
+            for request in 0..requests {
+                prefetch(address.wrapping_add(request * step));
             }
+            address = address.wrapping_add(requests * step);
+            if address >= row_end {
+                // As a branch this costs one instruction; as a conditional move it would cost six.
+                std::hint::cold_path();
+                self.row_end = self.row_end.wrapping_add(self.row_stride);
+                row_end = self.row_end;
+                address = row_end.wrapping_sub(self.row_bytes);
+            }
+            each(at);
         }
-        self.address = self.address.wrapping_add(step);
-        if self.address >= self.row_end {
-            self.row_end = self.row_end.wrapping_add(self.row_stride);
-            self.address = self.row_end.wrapping_sub(self.row_bytes);
-        }
+        self.address = address;
     }
 }
 

@@ -42,8 +42,8 @@ pub(crate) struct Reweight<'a> {
 
 /// A penalty on vectors, which keeps its own running total.
 trait Running<S: Simd> {
-    /// Adds ρ(s) to the total and returns ρ′(s).
-    fn weigh(&mut self, s: Lanes<S>) -> Lanes<S>;
+    /// Adds ρ(s) to the total and returns ρ′(s). `root` is √s, where that costs nothing.
+    fn weigh(&mut self, s: Lanes<S>, root: Option<Lanes<S>>) -> Lanes<S>;
     fn total(&self) -> f64;
     /// Whether the penalty is anything but the square.
     #[inline(always)]
@@ -68,13 +68,16 @@ impl<S: Simd, const KIND: u8> Summed<S, KIND> {
 
 impl<S: Simd, const KIND: u8> Running<S> for Summed<S, KIND> {
     #[inline(always)]
-    fn weigh(&mut self, s: Lanes<S>) -> Lanes<S> {
+    fn weigh(&mut self, s: Lanes<S>, root: Option<Lanes<S>>) -> Lanes<S> {
         let (one, c) = (s.constant(1.0), self.1);
         let (value, weight) = match KIND {
             SQUARED => (s, one),
             HUBER => {
                 let reach = c * c * s.constant(HUBER_REACH);
-                let size = s.min(reach).sqrt();
+                let size = match root {
+                    Some(root) => root.min(c * s.constant(HUBER_REACH.sqrt())),
+                    None => s.min(reach).sqrt(),
+                };
                 let clipped = size.min(c);
                 (clipped * (size + size - clipped), (c / size.max(c)).where_at_most(s, reach))
             }
@@ -116,7 +119,7 @@ struct LogProduct<S: Simd> {
 
 impl<S: Simd> Running<S> for LogProduct<S> {
     #[inline(always)]
-    fn weigh(&mut self, s: Lanes<S>) -> Lanes<S> {
+    fn weigh(&mut self, s: Lanes<S>, _: Option<Lanes<S>>) -> Lanes<S> {
         const EXPONENT: u64 = 0x7ff << 52;
         let (simd, one) = (s.0, s.constant(1.0));
         let factor = s.mul_add(self.inverse, one).min(s.constant(1e280));
@@ -146,7 +149,7 @@ struct Tabulated<'a>(&'a PenaltyTable, f64, f64);
 
 impl<S: Simd> Running<S> for Tabulated<'_> {
     #[inline(always)]
-    fn weigh(&mut self, mut s: Lanes<S>) -> Lanes<S> {
+    fn weigh(&mut self, mut s: Lanes<S>, _: Option<Lanes<S>>) -> Lanes<S> {
         for lane in bytemuck::cast_slice_mut::<_, f64>(std::slice::from_mut(&mut s.1)) {
             let [value, weight, _] = self.0.evaluate(*lane / self.1);
             self.2 += self.1 * value;
@@ -201,13 +204,30 @@ impl Reweight<'_> {
         let apart = !self.complex
             || (self.complete && self.grouping == Grouping::Parts && !self.keep_weights);
         let is_plain = apart && self.prior.is_none();
+        let tiles = (self.has_model, self.keep_weights);
         match (self.emit, self.complete) {
-            (Emit::Influence, true) if is_plain => self.walk::<S, INFLUENCE, true>(simd, penalty),
-            (Emit::Influence, false) if is_plain => self.walk::<S, INFLUENCE, false>(simd, penalty),
-            (Emit::Squares { .. }, true) if is_plain && !penalty.is_robust() => {
-                self.walk::<S, SQUARES, true>(simd, penalty)
+            (Emit::Influence, true) if is_plain => self.influence::<S, true>(simd, penalty),
+            (Emit::Influence, false) if is_plain => self.influence::<S, false>(simd, penalty),
+            (Emit::Squares { .. }, true)
+                if is_plain && !penalty.is_robust() && tiles == (true, false) =>
+            {
+                self.walk::<S, SQUARES, true>(simd, penalty, (true, false))
             }
-            _ => self.walk::<S, GENERAL, false>(simd, penalty),
+            _ => self.walk::<S, GENERAL, false>(simd, penalty, tiles),
+        }
+    }
+
+    #[inline(always)]
+    fn influence<S: Simd, const COMPLETE: bool>(
+        self,
+        simd: S,
+        penalty: impl Running<S>,
+    ) -> TileSums {
+        match (self.has_model, self.keep_weights) {
+            (false, false) => self.walk::<S, INFLUENCE, COMPLETE>(simd, penalty, (false, false)),
+            (true, false) => self.walk::<S, INFLUENCE, COMPLETE>(simd, penalty, (true, false)),
+            (true, true) => self.walk::<S, INFLUENCE, COMPLETE>(simd, penalty, (true, true)),
+            tiles => self.walk::<S, GENERAL, false>(simd, penalty, tiles),
         }
     }
 
@@ -216,6 +236,7 @@ impl Reweight<'_> {
         self,
         simd: S,
         mut penalty: impl Running<S>,
+        (has_model, keep_weights): (bool, bool),
     ) -> TileSums {
         let complex = CASE == GENERAL && self.complex;
         let paired = complex && self.grouping == Grouping::Entry;
@@ -229,54 +250,68 @@ impl Reweight<'_> {
         let real_lanes = Lanes(simd, bytemuck::cast(simd.splat_c64s(c64::new(1.0, 0.0))));
         let (lowest, highest) = (one.constant(-LARGEST_RESIDUAL), one.constant(LARGEST_RESIDUAL));
         let (mut energy, mut count, mut peak) = (zero, zero, zero);
+        let cost_is_energy = CASE != GENERAL && !penalty.is_robust();
         let length = self.values.len();
-        let values = S::as_mut_simd_f64s(self.values).0;
-        let models = S::as_mut_simd_f64s(self.model).0;
-        let (mut ahead, step) = (*self.ahead, self.ahead.step(REWEIGHTING_WORK * S::F64_LANES));
-        for (at, (value, model)) in values.iter_mut().zip(models).enumerate() {
-            ahead.request(step.min(8 * S::F64_LANES));
-            let x = Lanes(simd, *value);
-            let fitted = if self.has_model { Lanes(simd, *model) } else { zero };
-            // A complex entry is missing if either part is.
-            let probe = if complex { (x * x) + (x * x).swap_parts() } else { x };
-            let (mut residual, mut seen) = (x - fitted, one);
-            if !COMPLETE {
-                (residual, seen) = (residual.where_number(probe), one.where_number(probe));
-                count = count + seen;
-            }
-            energy = energy + residual * residual;
-            if penalty.is_robust() {
-                residual = residual.max(lowest).min(highest);
-            }
-            let (mut s, mut weight) = (residual * residual, seen);
-            if let Some(prior) = prior {
-                weight = Lanes(simd, prior[at]).where_number(probe);
-                s = s * weight;
-            }
-            if paired {
-                s = s + s.swap_parts();
-            }
-            peak = peak.max(s);
-            weight = weight * penalty.weigh(s);
-            let influence = weight * residual;
-            if complex {
-                // One weight an entry keeps the normal equations complex-linear.
-                weight = weight.max(weight.swap_parts());
-            }
-            *value = match emit {
-                Emit::Influence => influence,
-                Emit::WeightedData => weight.mul_add(fitted, influence),
-                Emit::Squares { cap, .. } => s.min(one.constant(cap)),
-            }
-            .1;
-            if self.keep_weights {
-                *model = if complex { weight * real_lanes } else { weight }.1;
-            }
-        }
-        *self.ahead = ahead;
+        let lines = self.values.as_chunks_mut::<MAX_LANES>().0;
+        let models = &mut self.model.as_chunks_mut::<MAX_LANES>().0[..lines.len()];
+        self.ahead.along(
+            lines.len(),
+            REWEIGHTING_WORK * MAX_LANES,
+            #[inline(always)]
+            |line| {
+                let values = S::as_mut_simd_f64s(&mut lines[line]).0;
+                let models = S::as_mut_simd_f64s(&mut models[line]).0;
+                for vector in 0..values.len() {
+                    let (at, value, model) =
+                        (line * values.len() + vector, &mut values[vector], &mut models[vector]);
+                    let x = Lanes(simd, *value);
+                    let fitted = if has_model { Lanes(simd, *model) } else { zero };
+                    // A complex entry is missing if either part is.
+                    let probe = if complex { (x * x) + (x * x).swap_parts() } else { x };
+                    let (mut residual, mut seen) = (x - fitted, one);
+                    if !COMPLETE {
+                        (residual, seen) = (residual.where_number(probe), one.where_number(probe));
+                        count = count + seen;
+                    }
+                    if !cost_is_energy {
+                        energy = residual.mul_add(residual, energy);
+                    }
+                    if penalty.is_robust() {
+                        residual = residual.max(lowest).min(highest);
+                    }
+                    let (mut s, mut weight) = (residual * residual, seen);
+                    if let Some(prior) = prior {
+                        weight = Lanes(simd, prior[at]).where_number(probe);
+                        s = s * weight;
+                    }
+                    if paired {
+                        s = s + s.swap_parts();
+                    }
+                    peak = peak.max(s);
+                    let slope = penalty.weigh(s, (CASE != GENERAL).then_some(residual.abs()));
+                    weight = weight * slope;
+                    // Adding zero keeps the compiler from a masked store, which is slow on some processors.
+                    let influence =
+                        residual.mul_add(if prior.is_some() { weight } else { slope }, zero);
+                    if complex {
+                        // One weight an entry keeps the normal equations complex-linear.
+                        weight = weight.max(weight.swap_parts());
+                    }
+                    *value = match emit {
+                        Emit::Influence => influence,
+                        Emit::WeightedData => weight.mul_add(fitted, influence),
+                        Emit::Squares { cap, .. } => s.min(one.constant(cap)),
+                    }
+                    .1;
+                    if keep_weights {
+                        *model = if complex { weight * real_lanes } else { weight }.1;
+                    }
+                }
+            },
+        );
         TileSums {
             penalty: penalty.total() * if paired { 0.5 } else { 1.0 },
-            energy: energy.sum(),
+            energy: if cost_is_energy { penalty.total() } else { energy.sum() },
             count: if COMPLETE { length as f64 } else { count.sum() },
             peak: simd.reduce_max_f64s(peak.1),
         }

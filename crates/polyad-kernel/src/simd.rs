@@ -97,6 +97,11 @@ impl<S: Simd> Lanes<S> {
     }
 
     #[inline(always)]
+    pub fn abs(self) -> Self {
+        Self(self.0, self.0.abs_f64s(self.1))
+    }
+
+    #[inline(always)]
     pub fn sqrt(self) -> Self {
         Self(self.0, self.0.sqrt_f64s(self.1))
     }

@@ -258,7 +258,7 @@ fn small_passes_match_a_plain_loop() {
 #[test]
 fn passes_of_many_tiles_and_tasks_match_a_plain_loop() {
     let shapes: [&[usize]; 5] =
-        [&[3, 5, 5001], &[90, 70, 19], &[301, 2, 263], &[9, 8, 7, 11, 13], &[30001, 3]];
+        [&[3, 5, 5001], &[90, 70, 19], &[151, 2, 523], &[9, 8, 7, 11, 13], &[30001, 3]];
     for seed in 0..40 {
         check_random_pass::<f64>(seed, shapes[seed as usize % 5]);
         check_random_pass::<c64>(seed, shapes[seed as usize % 5]);
