@@ -72,6 +72,12 @@ impl<'a> Grid<'a> {
     }
 }
 
+/// Marks `value` as missing. A sum, since a choice compiles to a masked store, which is slow with AVX2.
+#[inline(always)]
+fn hide_if(hidden: bool, value: &mut f64) {
+    *value += if hidden { f64::NAN } else { 0.0 };
+}
+
 /// Reads the tiles of one task, a band of rows at a time.
 pub(crate) struct Reader<'a> {
     sides: [Side<'a>; 2],
@@ -146,8 +152,7 @@ impl<'a> Reader<'a> {
                     for (row, &base) in out.chunks_exact_mut(width).zip(by_row) {
                         let positions = by_column[columns.clone()].iter();
                         let hide = |value: &mut f64, position: u64| {
-                            *value =
-                                if hold_out.hides(base + position) { f64::NAN } else { *value };
+                            hide_if(hold_out.hides(base + position), value);
                         };
                         if parts == 1 {
                             row.iter_mut().zip(positions).for_each(|(value, &at)| hide(value, at));
@@ -198,7 +203,7 @@ impl<'a> Reader<'a> {
                 let mut valid = true;
                 for (value, &weight) in values.iter_mut().zip(&*prior) {
                     valid &= (0.0..f64::INFINITY).contains(&weight);
-                    *value = if weight > 0.0 { *value } else { f64::NAN };
+                    hide_if(weight == 0.0, value);
                 }
                 valid
             },

@@ -41,7 +41,7 @@ pub(crate) struct Reweight<'a> {
 }
 
 /// A penalty on vectors, which keeps its own running total.
-trait Running<S: Simd> {
+trait Running<S: Simd>: Copy {
     /// Adds ρ(s) to the total and returns ρ′(s). `root` is √s, where that costs nothing.
     fn weigh(&mut self, s: Lanes<S>, root: Option<Lanes<S>>) -> Lanes<S>;
     fn total(&self) -> f64;
@@ -53,6 +53,7 @@ trait Running<S: Simd> {
 }
 
 /// A penalty whose total is a plain sum: the sum so far, the width and its inverse square.
+#[derive(Clone, Copy)]
 struct Summed<S: Simd, const KIND: u8>(Lanes<S>, Lanes<S>, Lanes<S>);
 const SQUARED: u8 = 0;
 const HUBER: u8 = 1;
@@ -109,6 +110,7 @@ impl<S: Simd, const KIND: u8> Running<S> for Summed<S, KIND> {
 
 /// Σ ln(1 + s/c²) as the logarithm of a product. A logarithm an entry would double the cost of a
 /// pass, so the product's exponent is moved to an integer sum after each factor.
+#[derive(Clone, Copy)]
 struct LogProduct<S: Simd> {
     square_width: f64,
     inverse: Lanes<S>,
@@ -145,6 +147,7 @@ impl<S: Simd> Running<S> for LogProduct<S> {
 }
 
 /// A tabulated penalty, its squared width and its total.
+#[derive(Clone, Copy)]
 struct Tabulated<'a>(&'a PenaltyTable, f64, f64);
 
 impl<S: Simd> Running<S> for Tabulated<'_> {
@@ -235,7 +238,7 @@ impl Reweight<'_> {
     fn walk<S: Simd, const CASE: u8, const COMPLETE: bool>(
         self,
         simd: S,
-        mut penalty: impl Running<S>,
+        penalty: impl Running<S>,
         (has_model, keep_weights): (bool, bool),
     ) -> TileSums {
         let complex = CASE == GENERAL && self.complex;
@@ -249,7 +252,8 @@ impl Reweight<'_> {
         let (zero, one) = (Lanes::splat(simd, 0.0), Lanes::splat(simd, 1.0));
         let real_lanes = Lanes(simd, bytemuck::cast(simd.splat_c64s(c64::new(1.0, 0.0))));
         let (lowest, highest) = (one.constant(-LARGEST_RESIDUAL), one.constant(LARGEST_RESIDUAL));
-        let (mut energy, mut count, mut peak) = (zero, zero, zero);
+        // Plain squares are so cheap that one running total would hold them up.
+        let mut totals = [(penalty, zero, zero, zero); 2];
         let cost_is_energy = CASE != GENERAL && !penalty.is_robust();
         let length = self.values.len();
         let lines = self.values.as_chunks_mut::<MAX_LANES>().0;
@@ -264,6 +268,8 @@ impl Reweight<'_> {
                 for vector in 0..values.len() {
                     let (at, value, model) =
                         (line * values.len() + vector, &mut values[vector], &mut models[vector]);
+                    let (penalty, energy, count, peak) =
+                        &mut totals[if cost_is_energy { vector % 2 } else { 0 }];
                     let x = Lanes(simd, *value);
                     let fitted = if has_model { Lanes(simd, *model) } else { zero };
                     // A complex entry is missing if either part is.
@@ -271,10 +277,10 @@ impl Reweight<'_> {
                     let (mut residual, mut seen) = (x - fitted, one);
                     if !COMPLETE {
                         (residual, seen) = (residual.where_number(probe), one.where_number(probe));
-                        count = count + seen;
+                        *count = *count + seen;
                     }
                     if !cost_is_energy {
-                        energy = residual.mul_add(residual, energy);
+                        *energy = residual.mul_add(residual, *energy);
                     }
                     if penalty.is_robust() {
                         residual = residual.max(lowest).min(highest);
@@ -287,10 +293,10 @@ impl Reweight<'_> {
                     if paired {
                         s = s + s.swap_parts();
                     }
-                    peak = peak.max(s);
+                    *peak = peak.max(s);
                     let slope = penalty.weigh(s, (CASE != GENERAL).then_some(residual.abs()));
                     weight = weight * slope;
-                    // Adding zero keeps the compiler from a masked store, which is slow on some processors.
+                    // Adding zero keeps the compiler from a masked store, which is slow with AVX2.
                     let influence =
                         residual.mul_add(if prior.is_some() { weight } else { slope }, zero);
                     if complex {
@@ -309,11 +315,13 @@ impl Reweight<'_> {
                 }
             },
         );
+        let [even, odd] = totals;
+        let cost = even.0.total() + odd.0.total();
         TileSums {
-            penalty: penalty.total() * if paired { 0.5 } else { 1.0 },
-            energy: if cost_is_energy { penalty.total() } else { energy.sum() },
-            count: if COMPLETE { length as f64 } else { count.sum() },
-            peak: simd.reduce_max_f64s(peak.1),
+            penalty: cost * if paired { 0.5 } else { 1.0 },
+            energy: if cost_is_energy { cost } else { (even.1 + odd.1).sum() },
+            count: if COMPLETE { length as f64 } else { (even.2 + odd.2).sum() },
+            peak: simd.reduce_max_f64s(even.3.max(odd.3).1),
         }
     }
 }
