@@ -132,9 +132,14 @@ impl<'a> Block<'a> {
         assert_eq!(T::COMPLEX, self.number_type.is_complex());
         let mut values = vec![T::ZERO; self.shape.iter().product()];
         if !values.is_empty() {
-            let offsets = self.offsets(&(0..self.shape.len()).collect::<Vec<_>>(), 0..values.len());
-            // SAFETY: the offsets are those of the block's own entries.
-            unsafe { self.convert(&[0], Columns::At(&offsets), 1.0, T::parts_mut(&mut values), 0) };
+            let modes: Vec<usize> = (0..self.shape.len()).collect();
+            let (slow, fast) = modes.split_at(modes.len() / 2);
+            let [rows, columns] = [slow, fast].map(|modes| {
+                self.offsets(modes, 0..modes.iter().map(|&mode| self.shape[mode]).product())
+            });
+            let (out, pitch) = (T::parts_mut(&mut values), columns.len() * T::PARTS);
+            // SAFETY: the two sides share no mode, so each sum of offsets is that of an entry.
+            unsafe { self.convert(&rows, Columns::At(&columns), 1.0, out, pitch) };
         }
         values
     }

@@ -7,7 +7,9 @@ use super::compress::Core;
 use crate::algebra::{gram_product, grams, khatri_rao, unfold};
 use crate::random::{self, Generator};
 
-/// The most energy of the components, each alone, over that of the data.
+/// The energy of the components, each alone, over that of the data: where a steadier start is worth
+/// a try, and the most.
+const SOME_CANCELLATION: f64 = 1.3;
 const MOST_CANCELLATION: f64 = 1e8;
 
 /// Squared singular values and left singular vectors of one unfolding.
@@ -41,7 +43,7 @@ pub(crate) fn two_slab<T: Field>(
     let mut spectra: Vec<_> = long.map(|mode| (mode, spectrum(core, mode))).collect();
     // The two modes whose components are furthest from dependent.
     spectra.sort_by(|(_, (a, _)), (_, (b, _))| b[rank - 1].total_cmp(&a[rank - 1]));
-    let [(first, (_, first_basis)), (second, (_, second_basis)), ..] = &spectra[..] else {
+    let [(first, (strengths, first_basis)), (second, (_, second_basis)), ..] = &spectra[..] else {
         return None;
     };
     let (first_basis, second_basis) =
@@ -64,19 +66,43 @@ pub(crate) fn two_slab<T: Field>(
     let slab = |k: usize| Matrix::from_vec(rank, rank, mixtures.column(k).collect());
     let vectors = in_field::<T>(T::eigen(&slab(1).times(&T::inverse(&slab(0))))?);
 
-    let components = T::inverse(&vectors).times(&rows);
-    let mut factors: Vec<_> = others.iter().map(|&size| Matrix::zeros(size, rank)).collect();
-    for f in 0..rank {
-        for (factor, column) in
-            factors.iter_mut().zip(rank_one(components.finite()?.row(f), &others))
-        {
-            column.column(0).enumerate().for_each(|(row, value)| factor[(row, f)] = value);
+    // A model with these loadings in the first mode, and how much its components cancel.
+    let complete = |vectors: &Matrix<T>| {
+        let components = T::inverse(vectors).times(&rows);
+        components.finite()?;
+        let mut factors: Vec<_> = others.iter().map(|&size| Matrix::zeros(size, rank)).collect();
+        for f in 0..rank {
+            for (factor, column) in factors.iter_mut().zip(rank_one(components.row(f), &others)) {
+                column.column(0).enumerate().for_each(|(row, value)| factor[(row, f)] = value);
+            }
         }
-    }
-    factors.insert(*first, first_basis.times(&vectors));
+        factors.insert(*first, first_basis.times(vectors));
+        let own: f64 = gram_product(&grams(&factors), &[]).diagonal().sum();
+        Some((factors, own / core.energy()))
+    };
     // Slabs that are alike give huge components that cancel, from which no solver recovers.
-    let own: f64 = gram_product(&grams(&factors), &[]).diagonal().sum();
-    (own <= MOST_CANCELLATION * core.energy()).then_some(factors)
+    let (exact, own) = complete(&vectors).filter(|(_, own)| *own <= MOST_CANCELLATION)?;
+    let misfit = |factors: &[Matrix<T>]| {
+        core.residual(factors).iter().map(|value| value.abs2()).sum::<f64>()
+    };
+    let steadier = (own > SOME_CANCELLATION)
+        .then(|| complete(&spread_apart(vectors, &strengths[..rank])?))
+        .flatten()
+        .filter(|(factors, _)| misfit(factors) < misfit(&exact));
+    Some(steadier.map_or(exact, |(factors, _)| factors))
+}
+
+/// The nearest `vectors` that are orthogonal once whitened by the squared singular values
+/// `strengths`, as they are if the other modes' components are uncorrelated. Noise pulls the
+/// eigenvectors of close eigenvalues together, which at a high rank happens to some pair every time.
+fn spread_apart<T: Field>(mut vectors: Matrix<T>, strengths: &[f64]) -> Option<Matrix<T>> {
+    let sizes: Vec<f64> = strengths.iter().map(|strength| strength.sqrt()).collect();
+    vectors.scale_rows(&sizes.iter().map(|size| size.recip()).collect::<Vec<_>>());
+    vectors.normalize_columns();
+    let (left, _, right) = T::svd(&vectors)?;
+    let mut nearest = left.product(Op::Plain, &right, Op::Adjoint);
+    nearest.scale_rows(&sizes);
+    Some(nearest)
 }
 
 /// Eigenvectors in the data's field. For real data, a conjugate pair gives its two parts.

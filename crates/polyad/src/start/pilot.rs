@@ -15,7 +15,7 @@ use crate::solve::{Objective, Run};
 use crate::source::{Pass, Reduction};
 
 /// Below this many entries, reading them all costs less than the pilot's small algebra.
-const LEAST_ENTRIES: u64 = 100_000;
+const LEAST_ENTRIES: u64 = 50_000;
 /// The most entries of the whole for each that the pilot sees. Its squared error grows with this
 /// number, and one Gauss-Newton step must mend that; the more entries a component has, the more it can.
 const MOST_THINNING: (usize, usize) = (36, 256);

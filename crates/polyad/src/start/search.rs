@@ -26,6 +26,11 @@ const AGREEMENT: usize = 3;
 const THREADED_STARTS: Range<usize> = 1000..500_000;
 /// Extrapolated sweeps that achieve about as much as one Gauss-Newton step.
 const SWEEPS_A_STEP: usize = 3;
+/// From this rank a sweep costs far less than such a step, so a start gets further sweeps for as
+/// long as each gains this share of the cost.
+const CHEAP_SWEEPS_RANK: usize = 10;
+const GOOD_SWEEP: f64 = 0.07;
+const MOST_SWEEPS: usize = 16;
 /// Iterations in which least squares converges from a good start, unless it meets a swamp.
 pub(crate) const QUICK: usize = 16;
 
@@ -152,8 +157,14 @@ pub(crate) fn search<T: Field>(
     };
     let descend =
         |(mut factors, sweeps, damping): Start<T>, goal: Goal, monitor: &mut Monitor<'_>| {
-            for _ in 0..sweeps.min(effort.iterations) {
-                sweeper.sweep(&mut factors, None)?;
+            let most = if sweeps > 0 && rank >= CHEAP_SWEEPS_RANK { MOST_SWEEPS } else { sweeps };
+            let mut left = f64::INFINITY;
+            for sweep in 1..=most.min(effort.iterations) {
+                let explained = sweeper.sweep(&mut factors, None)?.unwrap_or(0.0);
+                let before = std::mem::replace(&mut left, problem.energy - explained);
+                if sweep >= sweeps && left >= (1.0 - GOOD_SWEEP) * before {
+                    break;
+                }
             }
             let mut run = Run::new(factors, damping);
             gauss_newton::descend(&problem, &squared, &mut run, goal, monitor).map(|()| run)
