@@ -81,6 +81,25 @@ def test_outliers_of_one_sign_in_three_entries_of_ten_are_ignored(seed):
     assert error(polyad.fit(clean + 0.1 * rng.normal(size=clean.shape) + spikes, 3), clean) < 0.03
 
 
+@pytest.mark.parametrize("seed", [3, 6, 7])
+def test_peaks_of_collinear_components_are_not_taken_for_outliers(seed):
+    rng = np.random.default_rng(seed)
+    draw = rng.normal
+    clean = compose(
+        [0.95**0.5 * draw(size=(n, 1)) + 0.05**0.5 * draw(size=(n, 14)) for n in (22, 24, 26)]
+    )
+    assert error(polyad.fit(clean + 0.003 * rng.standard_cauchy(clean.shape), 14), clean) < 3e-4
+
+
+@pytest.mark.filterwarnings("ignore:the fit has not converged", "ignore:components")
+def test_the_algebraic_start_survives_noise_at_a_high_rank():
+    errors, left = 0.5 * noise((45, 42, 48)), []
+    for seed in range(10):
+        x = low_rank(errors.shape, 30, seed) + errors
+        left.append(residual(x, polyad.fit(x, 30, loss="l2", init="algebraic", max_iter=1)))
+    assert np.mean(left) < 3.2 * np.linalg.norm(errors)
+
+
 @pytest.mark.parametrize("loss", ["l2", "auto"])
 @pytest.mark.parametrize("gain", [0, 1, -3])
 def test_two_slabs_that_are_alike_give_the_fit_of_one(gain, loss):

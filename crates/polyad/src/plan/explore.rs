@@ -2,6 +2,7 @@
 
 use polyad_kernel::{Field, Penalty};
 
+use super::begin::Peak;
 use super::spikes::{has_spike, is_narrow, is_spike, without};
 use super::{Candidate, Planner};
 use crate::Result;
@@ -56,6 +57,16 @@ impl<T: Field> Planner<'_, T> {
                 return Ok(());
             }
         }
+        // Clipping also cuts the peaks of a signal. Discounting then gives up on them, and spends
+        // components on the cut.
+        let may_be_cut =
+            best.verdict.noise.law == NoiseKind::Uneven && self.clipping().1 != Peak::Harmless;
+        if may_be_cut {
+            let run = self.first_start(clipping)?;
+            if self.challenge(best, run, Route::Clipping, goal)?.is_gt() && done(self, best) {
+                return Ok(());
+            }
+        }
         let mut compressed = true;
         let mut failures = 0;
         for round in 0..MOST_ROUNDS {
@@ -67,8 +78,11 @@ impl<T: Field> Planner<'_, T> {
                 return Ok(());
             }
             failures = if improved { 0 } else { failures + 1 };
-            let even = matches!(best.verdict.noise.law, NoiseKind::Gaussian | NoiseKind::Uneven);
-            if failures >= if even { 1 } else { 2 } || self.monitor.stop.is_some() {
+            let is_light =
+                matches!(best.verdict.noise.law, NoiseKind::Gaussian | NoiseKind::Uneven);
+            if failures >= if is_light && !may_be_cut { 1 } else { 2 }
+                || self.monitor.stop.is_some()
+            {
                 break;
             }
         }
