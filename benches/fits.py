@@ -104,6 +104,8 @@ def least_squares() -> Cases:
         ((150, 160, 170), 30),
         ((150, 160, 170), 100),
         ((25, 35, 45), 4),
+        ((28, 33, 31), 19),
+        ((700, 650), 6),
         ((35, 30, 25, 40), 8),
         ((14, 16, 15, 13, 17), 5),
         ((9, 10, 11, 8, 10, 9), 4),
@@ -111,6 +113,8 @@ def least_squares() -> Cases:
         ((12, 50, 6000), 6),
     ]:
         yield label(shape, rank), lambda s=shape, r=rank: race(problem(s, r), r)
+    five = (9, 11, 10, 12, 8)
+    yield f"noise as strong {label(five, 4)}", partial(race, problem(five, 4, 2.0), 4)
     yield "collinear 50×55×60 rank 4", partial(race, problem((50, 55, 60), 4, congruence=0.9), 4)
     pines = Path(tensorly.__file__).parent / "datasets/data/Indian_pines_corrected.npy"
     yield "Indian Pines rank 10", lambda: race(np.load(pines), 10)

@@ -9,7 +9,8 @@ import numpy as np
 
 from polyad import _core
 from polyad._arrays import Array
-from polyad._result import Fit, Path
+from polyad._dataset import Path
+from polyad._result import Fit
 from polyad._theory import as_model
 from polyad.noise import Law
 
