@@ -48,10 +48,7 @@ def main() -> None:
         races = table(least_squares())
         if ratios := [row.rival.seconds / row.python for row in races if row.rival.arrived]:
             mean, median = scipy.stats.gmean(ratios), statistics.median(ratios)
-            print(
-                f"\nOf {len(ratios)} races that a peer finished: geometric mean {mean:.1f}", end=""
-            )
-            print(f", median {median:.1f}")
+            print(f"\n{len(ratios)} finished races: geometric mean {mean:.1f}, median {median:.1f}")
         for cases in (other_fits, tools, applications):
             table(cases())
 

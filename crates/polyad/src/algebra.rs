@@ -97,6 +97,12 @@ pub fn grams<T: Field>(factors: &[Matrix<T>]) -> Vec<Matrix<T>> {
     factors.iter().map(Matrix::gram).collect()
 }
 
+/// `Σ |value|²`.
+#[inline]
+pub(crate) fn sum_of_squares<T: Field>(values: &[T]) -> f64 {
+    values.iter().map(|value| value.abs2()).sum()
+}
+
 /// `Re Σ a conj(b)` over the entries of two models.
 pub(crate) fn inner_product<T: Field>(first: &[Matrix<T>], second: &[Matrix<T>]) -> f64 {
     let crosses: Vec<_> =
@@ -161,6 +167,12 @@ pub fn free_parameters(shape: &[usize], rank: usize, complex: bool) -> usize {
         _ => rank * (long.iter().sum::<usize>() + 1 - long.len()),
     };
     count * if complex { 2 } else { 1 }
+}
+
+/// The nearest matrix with orthonormal columns: `U Vᴴ` of the singular value decomposition.
+pub(crate) fn nearest_orthonormal<T: Field>(matrix: &Matrix<T>) -> Option<Matrix<T>> {
+    let (left, _, right) = T::svd(matrix)?;
+    Some(left.product(Op::Plain, &right, Op::Adjoint))
 }
 
 /// Singular values below this share of the largest are left out of a pseudo-inverse.

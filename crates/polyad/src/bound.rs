@@ -7,7 +7,7 @@
 use ndarray::{Array1, Array2};
 use polyad_kernel::{Field, Matrix};
 
-use crate::algebra::{gram_product, grams};
+use crate::algebra::{gram_product, grams, sum_of_squares};
 use crate::noise::Law;
 use crate::{Fit, Model, Result, require};
 
@@ -161,7 +161,7 @@ impl Inverse {
                                 .scale(f64::from(carries) - f64::from(mine.contains(&j)))
                     });
                     for (i, inside) in variances(functions).enumerate() {
-                        let free = 1.0 - basis.row(i).iter().map(|value| value.abs2()).sum::<f64>();
+                        let free = 1.0 - sum_of_squares(basis.row(i));
                         out[mode][(i, f)] = (inside + free * alone[mode][f]).max(0.0);
                     }
                 }

@@ -2,6 +2,7 @@
 
 use polyad_kernel::{Field, Matrix};
 
+use crate::algebra::sum_of_squares;
 use crate::{Result, require};
 
 /// A unit column closer than this to the span of others depends on them.
@@ -31,14 +32,13 @@ pub(crate) fn unit_columns<T: Field>(matrix: &Matrix<T>) -> Matrix<T> {
 
 /// Whether one of `vectors` lies in the span of at most `depth` earlier ones.
 fn has_dependent<T: Field>(vectors: &[T], length: usize, depth: usize) -> bool {
-    let square = |vector: &[T]| vector.iter().map(|value| value.abs2()).sum::<f64>();
-    if vectors.chunks_exact(length).any(|vector| square(vector) < DEPENDENT * DEPENDENT) {
+    if vectors.chunks_exact(length).any(|vector| sum_of_squares(vector) < DEPENDENT * DEPENDENT) {
         return true;
     }
     let mut rest = Vec::with_capacity(vectors.len());
     (0..(vectors.len() / length).saturating_sub(1)).filter(|_| depth > 0).any(|chosen| {
         let (pivot, later) = vectors[chosen * length..].split_at(length);
-        let inverse = 1.0 / square(pivot);
+        let inverse = 1.0 / sum_of_squares(pivot);
         rest.clear();
         for vector in later.chunks_exact(length) {
             let share =

@@ -2,9 +2,10 @@
 //! column is the weighted projection of a target on its constraint.
 
 use polyad_kernel::simd::vectorized;
-use polyad_kernel::{Field, Matrix, Op};
+use polyad_kernel::{Field, Matrix};
 
 use super::{Rule, unimodal, vandermonde};
+use crate::algebra::nearest_orthonormal;
 use crate::solve::update::{self, Grams};
 
 /// Rounds over the columns end when a round moves this share of what the first did, squared.
@@ -139,8 +140,8 @@ fn orthogonal<T: Field>(grams: &Grams<T>, right: &Matrix<T>, factor: &mut Matrix
             );
         }
         pull.scale_columns(&sizes);
-        let Some((left, _, turn)) = T::svd(&pull) else { return };
-        *factor = left.product(Op::Plain, &turn, Op::Adjoint);
+        let Some(nearest) = nearest_orthonormal(&pull) else { return };
+        *factor = nearest;
         factor.scale_columns(&sizes);
     }
 }

@@ -2,6 +2,8 @@
 
 use polyad_kernel::Field;
 
+use crate::algebra::sum_of_squares;
+
 const STEPS: usize = 6;
 
 /// The sequence of ratio `z`, scaled so that its largest entry is 1.
@@ -18,7 +20,7 @@ fn powers<T: Field>(z: T, count: usize) -> Vec<T> {
 
 /// The ratio between neighbours, in the least-squares sense.
 fn ratio<T: Field>(values: &[T]) -> T {
-    let energy: f64 = values[..values.len() - 1].iter().map(|value| value.abs2()).sum();
+    let energy = sum_of_squares(&values[..values.len() - 1]);
     let ratio =
         values.windows(2).map(|pair| pair[1] * pair[0].conj()).sum::<T>().scale(1.0 / energy);
     if ratio.abs2().is_normal() { ratio } else { T::real(0.5) }

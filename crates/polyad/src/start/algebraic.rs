@@ -4,7 +4,9 @@
 use polyad_kernel::{Field, Matrix, Op, Rows, c64};
 
 use super::compress::Core;
-use crate::algebra::{gram_product, grams, khatri_rao, unfold};
+use crate::algebra::{
+    gram_product, grams, khatri_rao, nearest_orthonormal, sum_of_squares, unfold,
+};
 use crate::random::{self, Generator};
 
 /// The energy of the components, each alone, over that of the data: where a steadier start is worth
@@ -66,7 +68,7 @@ pub(crate) fn two_slab<T: Field>(
     let slab = |k: usize| Matrix::from_vec(rank, rank, mixtures.column(k).collect());
     let vectors = in_field::<T>(T::eigen(&slab(1).times(&T::inverse(&slab(0))))?);
 
-    // A model with these loadings in the first mode, and how much its components cancel.
+    // A model with these loadings in the first mode.
     let complete = |vectors: &Matrix<T>| {
         let components = T::inverse(vectors).times(&rows);
         components.finite()?;
@@ -77,19 +79,21 @@ pub(crate) fn two_slab<T: Field>(
             }
         }
         factors.insert(*first, first_basis.times(vectors));
-        let own: f64 = gram_product(&grams(&factors), &[]).diagonal().sum();
-        Some((factors, own / core.energy()))
+        Some(factors)
     };
+    let exact = complete(&vectors)?;
+    let cancellation = gram_product(&grams(&exact), &[]).diagonal().sum::<f64>() / core.energy();
+    let misfit = |factors: &[Matrix<T>]| sum_of_squares(&core.residual(factors));
     // Slabs that are alike give huge components that cancel, from which no solver recovers.
-    let (exact, own) = complete(&vectors).filter(|(_, own)| *own <= MOST_CANCELLATION)?;
-    let misfit = |factors: &[Matrix<T>]| {
-        core.residual(factors).iter().map(|value| value.abs2()).sum::<f64>()
-    };
-    let steadier = (own > SOME_CANCELLATION)
-        .then(|| complete(&spread_apart(vectors, &strengths[..rank])?))
-        .flatten()
-        .filter(|(factors, _)| misfit(factors) < misfit(&exact));
-    Some(steadier.map_or(exact, |(factors, _)| factors))
+    (cancellation <= MOST_CANCELLATION).then_some(())?;
+    if cancellation > SOME_CANCELLATION
+        && let Some(vectors) = spread_apart(vectors, &strengths[..rank])
+        && let Some(steadier) = complete(&vectors)
+        && misfit(&steadier) < misfit(&exact)
+    {
+        return Some(steadier);
+    }
+    Some(exact)
 }
 
 /// The nearest `vectors` that are orthogonal once whitened by the squared singular values
@@ -99,8 +103,7 @@ fn spread_apart<T: Field>(mut vectors: Matrix<T>, strengths: &[f64]) -> Option<M
     let sizes: Vec<f64> = strengths.iter().map(|strength| strength.sqrt()).collect();
     vectors.scale_rows(&sizes.iter().map(|size| size.recip()).collect::<Vec<_>>());
     vectors.normalize_columns();
-    let (left, _, right) = T::svd(&vectors)?;
-    let mut nearest = left.product(Op::Plain, &right, Op::Adjoint);
+    let mut nearest = nearest_orthonormal(&vectors)?;
     nearest.scale_rows(&sizes);
     Some(nearest)
 }
@@ -122,9 +125,10 @@ pub(crate) fn rank_one<T: Field>(values: &[T], shape: &[usize]) -> Vec<Matrix<T>
     let (mut rest, mut columns) = (values.to_vec(), Vec::new());
     for &size in &shape[..shape.len() - 1] {
         let width = rest.len() / size;
-        let energy = |row: &&[T]| row.iter().map(|value| value.abs2()).sum::<f64>();
-        let strongest =
-            rest.chunks_exact(width).max_by(|a, b| energy(a).total_cmp(&energy(b))).unwrap_or(&[]);
+        let strongest = rest
+            .chunks_exact(width)
+            .max_by(|a, b| sum_of_squares(a).total_cmp(&sum_of_squares(b)))
+            .unwrap_or(&[]);
         let (mut column, mut row) =
             (Matrix::zeros(size, 1), Matrix::from_vec(1, width, strongest.to_vec()));
         for _ in 0..2 {

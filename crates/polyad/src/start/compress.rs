@@ -4,7 +4,7 @@
 use polyad_kernel::{Field, Matrix};
 
 use crate::Result;
-use crate::algebra::compose;
+use crate::algebra::{compose, sum_of_squares};
 use crate::monitor::Monitor;
 use crate::problem::Problem;
 use crate::random::{self, Generator};
@@ -151,6 +151,6 @@ impl<T: Field> Core<T> {
     }
 
     pub fn energy(&self) -> f64 {
-        self.values.iter().map(|value| value.abs2()).sum()
+        sum_of_squares(&self.values)
     }
 }
