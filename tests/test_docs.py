@@ -80,7 +80,9 @@ def test_the_examples_of_the_main_commands_run_in_turn():
         "completions",
     ]:
         run_example(name)
-    assert Path("scores.csv").exists() and Path("study.html").exists()
+    for name in ["tucker", "parafac2"]:
+        run_example(name)
+    assert all(Path(name).exists() for name in ["scores.csv", "study.html", "areas.csv"])
 
 
 @pytest.mark.parametrize(

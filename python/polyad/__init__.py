@@ -7,11 +7,12 @@ from polyad._core import VERSION as __version__
 from polyad._core import Progress
 from polyad._data import read
 from polyad._dataset import Dataset
+from polyad._decompositions import Parafac2Fit, TuckerFit, parafac2, tucker
 from polyad._fitting import fit
 from polyad._fluorescence import clean_fluorescence, fluorescence_indices, fmax, save_openfluor
 from polyad._preprocess import preprocess
 from polyad._rank import RankSelection, select_rank
-from polyad._result import Diagnostics, Fit, Outliers, Projection, load
+from polyad._result import Diagnostics, Fit, Projection, load
 from polyad._signals import (
     Directions,
     FmcwTargets,
@@ -29,7 +30,7 @@ from polyad._signals import (
 )
 from polyad._speech import SpeechStream, repair_clicks, separate
 from polyad._study import Findings, Simulation, simulate, study
-from polyad._summary import Noise, Trace
+from polyad._summary import Noise, Outliers, Trace
 from polyad._tables import from_table
 from polyad._theory import (
     Bound,
@@ -63,6 +64,7 @@ __all__ = [
     "MimoTargets",
     "Noise",
     "Outliers",
+    "Parafac2Fit",
     "Progress",
     "Projection",
     "RankSelection",
@@ -72,6 +74,7 @@ __all__ = [
     "SplitHalf",
     "Trace",
     "Tracker",
+    "TuckerFit",
     "Uniqueness",
     "Unmixed",
     "__version__",
@@ -96,6 +99,7 @@ __all__ = [
     "match",
     "mimo_radar",
     "noise",
+    "parafac2",
     "preprocess",
     "read",
     "repair_clicks",
@@ -106,6 +110,7 @@ __all__ = [
     "simulate",
     "split_half",
     "study",
+    "tucker",
     "unfold",
     "uniqueness",
     "unmix",

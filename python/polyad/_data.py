@@ -16,6 +16,7 @@ def read(
     *,
     keep_all: bool = False,
     align: bool = False,
+    unequal: bool = False,
     layout: Literal["grid", "long", "wide", "matrix"] | None = None,
     columns: Sequence[str] | None = None,
     header_line: int | None = None,
@@ -31,7 +32,8 @@ def read(
     names a long table's modes and then its values, or a wide table's modes. `layout`,
     `header_line` and `decimal` settle what a table leaves in doubt, and `unlisted` says what the
     entries are that a file leaves out. `encoding` is that of text which is not UTF-8, and
-    `matrix_order` how a `.tns` matrix is listed.
+    `matrix_order` how a `.tns` matrix is listed. With `unequal` the files of a folder may differ in
+    their rows, as chromatograms do; the shorter ones end in NaN.
 
     An array of over 256 MiB stays in its file until its `values` are asked for, so that a fit
     can take one that is larger than memory.
@@ -44,6 +46,7 @@ def read(
         "variable": variable,
         "keep_all": bool(keep_all),
         "align": bool(align),
+        "unequal": bool(unequal),
         "layout": layout,
         "columns": columns.split(",") if isinstance(columns, str) else columns,
         "header_line": header_line,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import numpy as np
@@ -12,22 +11,16 @@ from numpy.typing import ArrayLike
 from polyad import _core, _plot
 from polyad._arrays import Array
 from polyad._dataset import Path
+from polyad._decompositions import Parafac2Fit, TuckerFit, opened
 from polyad._modes import in_order, mode_number
 from polyad._rank import RankSelection
-from polyad._summary import Noise, Trace, noise_of, trace_of
+from polyad._summary import Summarised
 from polyad._tables import by_component, slab_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from polyad._validate import SplitHalf
-
-
-class Outliers(NamedTuple):
-    """Entries far from the model, largest first: an index in each row, and data minus model."""
-
-    indices: Array
-    residuals: Array
 
 
 class StandardErrors(NamedTuple):
@@ -73,7 +66,7 @@ def _scans(found: list[dict[str, Any]]) -> list[Scan]:
     ]
 
 
-class Fit(tuple[Array, list[Array]]):
+class Fit(Summarised, tuple[Array, list[Array]]):
     """A fitted model. It unpacks as `weights, factors`, so TensorLy's functions accept it."""
 
     _fitted: _core.Fitted
@@ -86,15 +79,8 @@ class Fit(tuple[Array, list[Array]]):
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self._fitted.to_bytes(),)
 
-    def __repr__(self) -> str:
-        return "\n".join([str(self._fitted), *(f"  warning: {text}" for text in self.warnings)])
-
     def _repr_html_(self) -> str:
         return _core.fragment(self._fitted)
-
-    @cached_property
-    def _summary(self) -> dict[str, Any]:
-        return self._fitted.summary()
 
     @property
     def weights(self) -> Array:
@@ -114,75 +100,9 @@ class Fit(tuple[Array, list[Array]]):
     def shape(self) -> tuple[int, ...]:
         return tuple(len(factor) for factor in self.factors)
 
-    @property
-    def names(self) -> list[str | None]:
-        """The name of each mode, where the data had one."""
-        return [mode["name"] for mode in self._fitted.modes()]
-
-    @property
-    def axes(self) -> list[Array | None]:
-        """The positions of each mode's slabs, where the data had them."""
-        return [mode["axis"] and np.array(mode["axis"]) for mode in self._fitted.modes()]
-
-    @property
-    def labels(self) -> list[list[str] | None]:
-        """The names of each mode's slabs, where the data had them."""
-        return [mode["labels"] for mode in self._fitted.modes()]
-
-    @property
-    def converged(self) -> bool:
-        return bool(self._summary["converged"])
-
-    @property
-    def stop_reason(self) -> str:
-        """`converged`, `stalled`, `max_iter`, `time_limit` or `cancelled`."""
-        return str(self._summary["stop_reason"])
-
-    @property
-    def iterations(self) -> int:
-        """Iterations on the data of the start that won."""
-        return int(self._summary["iterations"])
-
-    @property
-    def history(self) -> Array:
-        """The root mean penalty after each iteration: the RMS residual for least squares."""
-        return np.array(self._summary["history"])
-
-    @property
-    def relative_error(self) -> float:
-        """`norm(x - model) / norm(x)` over the observed entries, outliers included."""
-        return float(self._summary["relative_error"])
-
-    @property
-    def passes(self) -> int:
-        """How often all the data was read."""
-        return int(self._summary["passes"])
-
-    @property
-    def noise(self) -> Noise:
-        """What `auto` found, or what a named loss assumes."""
-        return noise_of(self._summary["noise"], self._fitted.describe_noise())
-
-    @property
-    def trace(self) -> Trace:
-        """What the search tried, what it cost, and why the winner won. It prints as a table."""
-        return trace_of(self._summary["trace"], self._fitted.describe_trace())
-
-    @property
-    def warnings(self) -> list[str]:
-        """What to know before trusting the model."""
-        return [warning["message"] for warning in self._summary["warnings"]]
-
     def to_tensor(self) -> Array:
         """The full tensor of the model, with any preprocessing undone."""
         return self._fitted.to_tensor()
-
-    def outliers(self) -> Outliers:
-        """The entries furthest from the model, at most 1000."""
-        found = self._summary["outliers"]
-        indices = np.array([entry["index"] for entry in found], int).reshape(-1, len(self.shape))
-        residuals = np.array([complex(*entry["residual"]) for entry in found], complex)
-        return Outliers(indices, residuals if np.iscomplexobj(self.factors[0]) else residuals.real)
 
     def to_xarray(self) -> Any:
         """An `xarray.Dataset` of `weights`, `factor_0`, `factor_1`, …, on the data's labels."""
@@ -322,6 +242,7 @@ def _unpickle(content: bytes) -> Fit:
     return Fit(_core.from_bytes(content))
 
 
-def load(path: Path) -> Fit:
+def load(path: Path) -> Fit | TuckerFit | Parafac2Fit:
     """Open a saved model."""
-    return Fit(_core.load(path))
+    other = _core.Decomposed.load(path)
+    return Fit(_core.load(path)) if other is None else opened(other)

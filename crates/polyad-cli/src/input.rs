@@ -180,12 +180,22 @@ impl Input {
 
     /// Reads and prepares the data, and tells the user what was done to it.
     pub fn read(&self) -> Outcome<Dataset> {
+        self.read_with(false)
+    }
+
+    /// As [`Input::read`], but the files of a folder may differ in their rows.
+    pub fn read_runs(&self) -> Outcome<Dataset> {
+        self.read_with(true)
+    }
+
+    fn read_with(&self, unequal: bool) -> Outcome<Dataset> {
         let cleaning = self.cleaning()?;
         cleaning.check()?;
         let options = ReadOptions {
             variable: self.variable.clone(),
             keep_all: self.keep_all,
             align: self.align,
+            unequal,
             layout: self.layout,
             columns: self.columns.clone(),
             header_line: self.header_line,

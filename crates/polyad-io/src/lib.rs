@@ -19,6 +19,7 @@ mod context;
 mod convert;
 pub mod csv;
 mod dataset;
+mod decomposition;
 mod error;
 pub mod fluorescence;
 mod formats;
@@ -37,6 +38,7 @@ mod values;
 pub use arrange::Arrangement;
 pub use context::Context;
 pub use dataset::{Dataset, Mode};
+pub use decomposition::{Decomposition, DecompositionFile};
 pub use error::{Error, Result};
 pub use formats::npz::save_arrays;
 pub use formats::{

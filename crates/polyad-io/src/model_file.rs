@@ -17,7 +17,7 @@ use crate::values::Bytes;
 use crate::{Mode, Preprocessing, Result, Values, output};
 
 /// The version of the files that this release writes. It opens all earlier ones.
-const FORMAT_VERSION: u32 = 2;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Meta {
@@ -37,6 +37,19 @@ struct Version {
 /// The format version in a model's `meta`.
 pub(crate) fn version(meta: &[u8]) -> serde_json::Result<u32> {
     serde_json::from_slice(meta).map(|Version { format_version }| format_version)
+}
+
+/// A model's `meta`, if this release knows its version.
+pub(crate) fn meta_of<M: serde::de::DeserializeOwned>(archive: &mut Archive<'_>) -> Parsed<M> {
+    let text = archive.array("meta")?;
+    let damaged = |error: serde_json::Error| fault!("the model's meta is damaged: {error}");
+    let format_version = version(text.bytes()).map_err(damaged)?;
+    if format_version > FORMAT_VERSION {
+        return Err(fault!(
+            "the model has format version {format_version}, and this polyad reads up to {FORMAT_VERSION}; upgrade polyad"
+        ));
+    }
+    serde_json::from_slice(text.bytes()).map_err(damaged)
 }
 
 enum Target {
@@ -156,21 +169,17 @@ impl ModelFile {
     fn parse(bytes: &[u8]) -> Parsed<Self> {
         let mut archive = Archive::open(bytes)
             .map_err(|fault| fault!("this is not a polyad model file; {}", fault.0))?;
+        if crate::decomposition::is_in(&archive) {
+            return Err(fault!(
+                "this is a Tucker or PARAFAC2 model, where a PARAFAC model is needed"
+            ));
+        }
         if !archive.has("meta") || !archive.has("weights") {
             return Err(fault!(
                 "this is not a polyad model file: it lacks the array meta or weights"
             ));
         }
-        let text = archive.array("meta")?;
-        let damaged = |error: serde_json::Error| fault!("the model's meta is damaged: {error}");
-        let format_version = version(text.bytes()).map_err(damaged)?;
-        if format_version > FORMAT_VERSION {
-            return Err(fault!(
-                "the model has format version {format_version}, and this polyad reads up to {FORMAT_VERSION}; upgrade polyad"
-            ));
-        }
-        let Meta { modes, summary, preprocessing, .. } =
-            serde_json::from_slice(text.bytes()).map_err(damaged)?;
+        let Meta { modes, summary, preprocessing, .. } = meta_of(&mut archive)?;
         let weights = archive.array("weights")?;
         let factors = (0..modes.len())
             .map(|mode| archive.array(&format!("factor_{mode}")))

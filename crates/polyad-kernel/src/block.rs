@@ -120,6 +120,16 @@ impl<'a> Block<'a> {
         self
     }
 
+    /// The values in [`Block::memory_order`], if they are of type `T` and lie without gaps.
+    pub fn packed<T: Field>(&self) -> Option<&'a [T]> {
+        let (first, count) = (self.first.cast::<T>(), self.shape.iter().product());
+        let is_packed = self.even_step(&self.memory_order()) == Some(size_of::<T>() as isize);
+        let is_native = self.number_type == T::TYPE && !self.swapped && first.is_aligned();
+        // SAFETY: the entries are `count` consecutive, aligned values of `T`, borrowed for `'a`.
+        (is_packed && is_native && count > 0)
+            .then(|| unsafe { std::slice::from_raw_parts(first, count) })
+    }
+
     /// A copy in C order. `T` must be complex if and only if the block is.
     pub fn to_vec<T: Field>(&self) -> Vec<T> {
         assert_eq!(T::COMPLEX, self.number_type.is_complex());

@@ -3,6 +3,7 @@
 mod analysis;
 mod arrays;
 mod data;
+mod decomposition;
 mod errors;
 mod fit;
 mod noise;
@@ -29,6 +30,8 @@ mod _core {
         compare_starts, diagnose, fragment, outlying_slabs, project, report, select_rank,
         split_half,
     };
+    #[pymodule_export]
+    use super::decomposition::{Decomposed, parafac2, tucker};
     #[pymodule_export]
     use super::fit::{Fitted, fit, fit_many, from_bytes, load};
     #[pymodule_export]

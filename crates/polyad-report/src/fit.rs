@@ -2,8 +2,8 @@
 
 use maud::{Html, html};
 use polyad::{
-    AnyFit, Diagnostics, Field, Fit, RankSelection, Result, SplitHalf, Tensor, require, text,
-    with_fit,
+    AnyFit, Diagnostics, Field, Fit, RankSelection, Result, SplitHalf, Summary, Tensor, require,
+    text, with_fit,
 };
 use polyad_io::{Context, Mode, ModelFile, Values};
 use polyad_study::{Figure, Style, Table};
@@ -60,7 +60,7 @@ impl Described<'_> {
     }
 }
 
-fn described<'a>(modes: &'a [Mode], shape: &[usize]) -> Vec<Described<'a>> {
+pub(crate) fn described<'a>(modes: &'a [Mode], shape: &[usize]) -> Vec<Described<'a>> {
     let describe = |(at, mode): (usize, &'a Mode)| Described {
         name: text::shortened(&mode.title(at)),
         positions: mode
@@ -167,6 +167,39 @@ fn scores<T: Field>(fit: &Fit<T>, first: &Described<'_>) -> Table {
     })
 }
 
+pub(crate) fn convergence(summary: &Summary) -> Figure {
+    let mut history = Figure::new("Convergence", "iteration", "root mean penalty").log_y();
+    history.add(
+        "",
+        Style::Line,
+        summary.history.iter().enumerate().map(|(step, &error)| (step as f64 + 1.0, error)),
+    );
+    history
+}
+
+pub(crate) fn largest_outliers(
+    summary: &Summary,
+    modes: &[Described<'_>],
+    is_complex: bool,
+) -> Table {
+    let mut outliers = Table {
+        columns: modes.iter().map(|mode| mode.name.clone()).chain(["residual".into()]).collect(),
+        rows: Vec::new(),
+    };
+    for outlier in summary.outliers.iter().take(MOST_OUTLIERS) {
+        let residual = if is_complex { outlier.residual.norm() } else { outlier.residual.re };
+        outliers.rows.push(
+            modes
+                .iter()
+                .zip(&outlier.index)
+                .map(|(mode, &slab)| mode.slab(slab).into())
+                .chain([residual.into()])
+                .collect(),
+        );
+    }
+    outliers
+}
+
 /// `fit` is the model of the data as it was fitted, and `model` the one that the user has.
 fn body<T: Field>(
     fit: &Fit<T>,
@@ -187,27 +220,7 @@ fn body<T: Field>(
         .transpose()?;
     let density = extras.data.map(|data| residual_density(fit, data)).transpose()?.flatten();
     let (influence, outlying) = samples(fit, &found, &modes[0]);
-    let mut history = Figure::new("Convergence", "iteration", "root mean penalty").log_y();
-    history.add(
-        "",
-        Style::Line,
-        summary.history.iter().enumerate().map(|(step, &error)| (step as f64 + 1.0, error)),
-    );
-    let mut outliers = Table {
-        columns: modes.iter().map(|mode| mode.name.clone()).chain(["residual".into()]).collect(),
-        rows: Vec::new(),
-    };
-    for outlier in summary.outliers.iter().take(MOST_OUTLIERS) {
-        let residual = if T::COMPLEX { outlier.residual.norm() } else { outlier.residual.re };
-        outliers.rows.push(
-            modes
-                .iter()
-                .zip(&outlier.index)
-                .map(|(mode, &slab)| mode.slab(slab).into())
-                .chain([residual.into()])
-                .collect(),
-        );
-    }
+    let (history, outliers) = (convergence(summary), largest_outliers(summary, modes, T::COMPLEX));
     Ok(html! {
         p {
             "The model explains " (format!("{:.2}", 100.0 * found.explained)) "% of the sum of squares of " (summary.observed) " entries, outliers included. "
@@ -268,10 +281,19 @@ pub fn fit_page(model: &ModelFile, extras: Extras<'_>) -> Result<String> {
 /// A fit's summary and loadings, to go inside another page such as a notebook.
 pub fn fit_fragment(model: &ModelFile) -> String {
     let modes = described(&model.modes, &model.fit.shape());
+    fragment(&model.fit, model.fit.summary(), with_fit!(&model.fit, fit => loadings(fit, &modes)))
+}
+
+/// A model's words and warnings, above its plots.
+pub(crate) fn fragment(
+    model: &dyn std::fmt::Display,
+    summary: &Summary,
+    plots: Vec<Html>,
+) -> String {
     let fragment = html! {
-        pre { (model.fit) @for warning in &model.fit.summary().warnings { "\n  warning: " (warning.message) } }
+        pre { (model.to_string()) @for warning in &summary.warnings { "\n  warning: " (warning.message) } }
         div style="display:flex;flex-wrap:wrap;background:#fff;color:#222;font-size:12px" {
-            @for plot in with_fit!(&model.fit, fit => loadings(fit, &modes)) { div style="width:380px" { (plot) } }
+            @for plot in plots { div style="width:380px" { (plot) } }
         }
     };
     fragment.into_string()

@@ -21,6 +21,7 @@
 //! ```
 
 // Each module uses only those before it: source, multilinear, noise, optim, constraint, cp, track.
+// Beside these, tucker and parafac2 stand on surrogate.
 mod constraint;
 mod cp;
 mod error;
@@ -29,11 +30,14 @@ pub mod memory;
 mod multilinear;
 pub mod noise;
 mod optim;
+pub mod parafac2;
 pub mod random;
 pub mod source;
+mod surrogate;
 #[doc(hidden)]
 pub mod text;
 pub mod track;
+pub mod tucker;
 mod tuning;
 
 pub use constraint::Constraint;
@@ -62,8 +66,11 @@ pub use noise::Loss;
 pub use noise::robust;
 pub use optim::observer::{Observer, Progress, Stage, StopReason};
 pub use optim::trace::{Attempt, Fate, Trace};
+pub use parafac2::{Parafac2, Parafac2Fit};
 pub use polyad_kernel::{Block, Element, Field, MAX_MODES, NumberType, Threads, c32, c64};
 pub use source::Tensor;
+pub use surrogate::Controls;
+pub use tucker::{Tucker, TuckerFit};
 
 /// Fits a model of `rank` components with the default [`Options`]. NaN marks a missing entry.
 ///

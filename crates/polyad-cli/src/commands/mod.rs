@@ -4,6 +4,7 @@ mod bound;
 mod calibrate;
 mod completions;
 mod data;
+mod decompose;
 mod demo;
 mod fit;
 mod project;
@@ -22,6 +23,10 @@ pub(crate) enum Command {
     Demo(demo::Demo),
     /// Fits a PARAFAC model
     Fit(fit::Fit),
+    /// Fits a PARAFAC2 model, to runs whose peaks shift
+    Parafac2(decompose::Parafac2),
+    /// Fits a Tucker model
+    Tucker(decompose::Tucker),
     /// Recommends the number of components
     Rank(rank::Rank),
     /// Tests whether a model's components recur in halves of the data
@@ -51,6 +56,8 @@ impl Command {
         match self {
             Self::Demo(command) => command.run(),
             Self::Fit(command) => command.run(),
+            Self::Parafac2(command) => command.run(),
+            Self::Tucker(command) => command.run(),
             Self::Rank(command) => command.run(),
             Self::Validate(command) => command.run(),
             Self::Calibrate(command) => command.run(),

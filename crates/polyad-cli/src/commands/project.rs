@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use polyad::ndarray::Array1;
 use polyad::{AnyFit, c64, text};
 use polyad_io::output::Content;
-use polyad_io::{Mode, ModelFile, csv, output};
+use polyad_io::{Decomposition, DecompositionFile, Mode, ModelFile, csv, output};
 
 use crate::console;
 use crate::failure::Outcome;
@@ -40,6 +40,29 @@ impl Project {
             &[(Content::Scores, self.output.as_ref())],
             &read.iter().chain([&self.model]).map(PathBuf::as_path).collect::<Vec<&Path>>(),
         )?;
+        let text =
+            if DecompositionFile::is_at(&self.model) { self.areas()? } else { self.scores()? };
+        match &self.output {
+            Some(path) => Ok(output::write(path, |out| out.write_all(&text))?),
+            None => console::result(String::from_utf8_lossy(&text).trim_end()),
+        }
+    }
+
+    fn areas(&self) -> Outcome<Vec<u8>> {
+        let model = DecompositionFile::load(&self.model)?;
+        let Decomposition::Parafac2(fit) = &model.fit else {
+            return Err(
+                polyad::Error::Input("a Tucker model has no scores to project on".into()).into()
+            );
+        };
+        polyad::require!(self.mode == 0, "the runs of a PARAFAC2 model lie along mode 0");
+        let data = self.input.read_runs()?;
+        model.check_columns(&data.modes)?;
+        let slices = polyad::parafac2::slices_of(&data.values.block())?;
+        Ok(super::decompose::areas(&fit.project(&slices, &mut ())?, &data))
+    }
+
+    fn scores(&self) -> Outcome<Vec<u8>> {
         let (model, data) = (ModelFile::load(&self.model)?, self.input.read()?);
         let data = data.arranged_like(&model.modes, Some(self.mode))?;
         let found =
@@ -75,9 +98,6 @@ impl Project {
             AnyFit::Complex(_) => csv::write_matrix(&mut text, &rows, &columns, scores.view()),
         }
         .expect("the labels are the data's own, and writing to memory does not fail");
-        match &self.output {
-            Some(path) => Ok(output::write(path, |out| out.write_all(&text))?),
-            None => console::result(String::from_utf8_lossy(&text).trim_end()),
-        }
+        Ok(text)
     }
 }

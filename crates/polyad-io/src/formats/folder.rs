@@ -99,6 +99,9 @@ pub(crate) fn read(folder: &Path, wanted: &[Role], options: &ReadOptions) -> Res
         })?;
         samples.extend(own.into_iter().map(|sample| sample.within(&member.place, &member.name)));
     }
+    if options.unequal {
+        super::stack::pad(&mut samples).map_err(|fault| fault.in_file(folder))?;
+    }
     let mut data = combine(samples, options.align).map_err(|fault| fault.in_file(folder))?;
     if !passed.is_empty() {
         data.notes.push(format!(

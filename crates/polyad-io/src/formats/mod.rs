@@ -84,6 +84,9 @@ pub struct ReadOptions {
     pub keep_all: bool,
     /// Interpolate the files of a folder, or the sheets of a workbook, on to their most common grid.
     pub align: bool,
+    /// Let the files of a folder differ in their rows, as chromatograms do. Each starts at the first
+    /// row, and the shorter ones end in gaps.
+    pub unequal: bool,
     /// How a table is laid out.
     pub layout: Option<Layout>,
     /// The columns of a long table to use: those of the modes in order, then that of the values.

@@ -58,7 +58,7 @@ fn axes(grid: &Dataset) -> Option<[&[f64]; 2]> {
     Some([grid.modes[0].axis.as_deref()?, columns?])
 }
 
-fn same_mode(first: &Mode, second: &Mode) -> bool {
+pub(crate) fn same_mode(first: &Mode, second: &Mode) -> bool {
     match (&first.axis, &second.axis) {
         (Some(first), Some(second)) => same_axis(first, second),
         _ => first.axis == second.axis && first.labels == second.labels,
@@ -109,6 +109,30 @@ fn commonest(samples: &[Sample]) -> Option<&Dataset> {
         }
     }
     kinds.into_iter().rev().max_by_key(|(_, count)| *count).map(|(kind, _)| kind)
+}
+
+/// Fills each sample up with gaps to the rows of the longest. They keep the axis of their rows only if
+/// they all start with the same one.
+pub(crate) fn pad(samples: &mut [Sample]) -> Parsed<()> {
+    let rows = |sample: &Sample| sample.data.values.shape()[0];
+    let Some(longest) = samples.iter().max_by_key(|sample| rows(sample)) else { return Ok(()) };
+    let (length, mut mode) = (rows(longest), longest.data.modes[0].clone());
+    let agrees =
+        |own: &Sample| same_mode(&mode.select(&Vec::from_iter(0..rows(own))), &own.data.modes[0]);
+    if !samples.iter().all(agrees) {
+        mode = Mode { name: mode.name, ..Mode::default() };
+    }
+    let listed = samples.iter().map(|own| own.data.values.shape().iter().product::<usize>()).sum();
+    let widest = samples.iter().filter_map(|own| own.data.values.shape().get(1).copied()).max();
+    limits::expanded(&[samples.len(), length, widest.unwrap_or(1)], listed)?;
+    for Sample { data, .. } in samples {
+        let (mut values, mut shape) =
+            (data.values.block().to_vec::<f64>(), data.values.shape().to_vec());
+        shape[0] = length;
+        values.resize(shape.iter().product(), f64::NAN);
+        (data.values, data.modes[0]) = (Values::from_reals(values, &shape), mode.clone());
+    }
+    Ok(())
 }
 
 /// Stacks real matrices or vectors. With `align`, those on other axes are interpolated.

@@ -123,7 +123,16 @@ pub(crate) struct Rule<T> {
 }
 
 impl<T: Field> Rule<T> {
-    fn is_free(&self) -> bool {
+    /// No constraint.
+    pub fn free() -> Self {
+        Self::default()
+    }
+
+    pub fn nonnegative() -> Self {
+        Self { nonneg: true, ..Self::default() }
+    }
+
+    pub fn is_free(&self) -> bool {
         !(self.nonneg || self.spline.is_some() || self.orthogonal || self.vandermonde)
             && self.known.columns() == 0
     }

@@ -104,6 +104,33 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// The record of no data and no work.
+    pub(crate) fn blank() -> Self {
+        Self {
+            loss: Loss::Auto,
+            solver: Solver::Auto,
+            constraints: Vec::new(),
+            converged: true,
+            stop_reason: StopReason::Converged,
+            iterations: 0,
+            history: Vec::new(),
+            relative_error: 0.0,
+            noise: Noise::NONE,
+            observed: 0,
+            starts: 0,
+            passes: 0,
+            seconds: 0.0,
+            slab_errors: Vec::new(),
+            slab_weights: Vec::new(),
+            outlier_threshold: 0.0,
+            outliers: Vec::new(),
+            warnings: Vec::new(),
+            loading_noise: Vec::new(),
+            corrupt_slabs: Vec::new(),
+            trace: Trace::default(),
+        }
+    }
+
     /// Whether this can be the summary of a model of this shape and rank.
     pub fn suits(&self, shape: &[usize], rank: usize) -> bool {
         let levels = &self.noise.levels;
@@ -141,29 +168,8 @@ pub struct Fit<T> {
 impl<T: crate::Field> From<Model<T>> for Fit<T> {
     /// A model that was given and not fitted. Its summary records no data and no work.
     fn from(model: Model<T>) -> Self {
-        let summary = Summary {
-            loss: Loss::Auto,
-            solver: Solver::Auto,
-            constraints: Vec::new(),
-            converged: true,
-            stop_reason: StopReason::Converged,
-            iterations: 0,
-            history: Vec::new(),
-            relative_error: 0.0,
-            noise: Noise::NONE,
-            observed: 0,
-            starts: 0,
-            passes: 0,
-            seconds: 0.0,
-            slab_errors: model.shape().into_iter().map(|size| vec![None; size]).collect(),
-            slab_weights: Vec::new(),
-            outlier_threshold: 0.0,
-            outliers: Vec::new(),
-            warnings: Vec::new(),
-            loading_noise: Vec::new(),
-            corrupt_slabs: Vec::new(),
-            trace: Trace::default(),
-        };
+        let slab_errors = model.shape().into_iter().map(|size| vec![None; size]).collect();
+        let summary = Summary { slab_errors, ..Summary::blank() };
         Self { model, summary }
     }
 }

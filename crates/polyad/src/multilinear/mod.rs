@@ -3,4 +3,5 @@
 pub mod algebra;
 pub(crate) mod kruskal_rank;
 pub(crate) mod matching;
+pub(crate) mod modal;
 pub(crate) mod model;

@@ -12,7 +12,8 @@ const LARGEST_SQUARE: f64 = 1e200;
 
 /// Free parameters over observed numbers.
 pub(crate) fn parameter_share<T: Field>(problem: &Problem<'_, T>, rank: usize) -> f64 {
-    free_parameters(problem.shape(), rank, false) as f64 / problem.observed as f64
+    problem.parameters.unwrap_or_else(|| free_parameters(problem.shape(), rank, false)) as f64
+        / problem.observed as f64
 }
 
 /// One sampled entry beside a model.

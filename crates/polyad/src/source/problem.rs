@@ -40,6 +40,8 @@ pub(crate) struct Problem<'a, T: Field> {
     counts: Vec<Vec<f64>>,
     /// Whether this is the user's data, rather than a core made from it.
     pub original: bool,
+    /// The free parameters of a model that only has the values of the PARAFAC factors in a pass.
+    pub parameters: Option<usize>,
     /// The entries that the sample should have.
     wanted: u64,
     passes: AtomicUsize,
@@ -67,6 +69,7 @@ impl<'a, T: Field> Problem<'a, T> {
             coverage: Vec::new(),
             counts: Vec::new(),
             original: false,
+            parameters: None,
             wanted: 0,
             passes: AtomicUsize::new(0),
         }

@@ -10,7 +10,7 @@ use crate::cp::solve::als::{Sweeper, Target};
 use crate::optim::observer::Monitor;
 use crate::random::{self, Generator};
 use crate::source::problem::Problem;
-use crate::source::{Pass, Reduction};
+use crate::tucker::sketch::{self, basis};
 
 /// A core may have this many entries, or a sixteenth of the data's.
 const SMALL_CORE: f64 = 262_144.0;
@@ -41,17 +41,8 @@ fn width<T: Field>(
     (rank..=rank + spare).rev().find(|&width| size(width) <= room)
 }
 
-fn basis<T: Field>(columns: &Matrix<T>) -> Matrix<T> {
-    if columns.rows() <= columns.columns() {
-        Matrix::identity(columns.rows())
-    } else {
-        T::orthonormal(columns)
-    }
-}
-
 impl<T: Field> Core<T> {
-    /// Compresses the data, clipped by `objective` and with zeros for what is missing. The bases
-    /// come from a randomised range finder, in which one pass sketches all unfoldings at once.
+    /// Compresses the data, clipped by `objective` and with zeros for what is missing.
     pub fn of_data(
         problem: &Problem<'_, T>,
         objective: &Objective<T>,
@@ -65,26 +56,7 @@ impl<T: Field> Core<T> {
         let Some(width) = width(problem, rank, 2 + rank / 4, SMALL_CORE).or_else(large) else {
             return Ok(None);
         };
-        let mut probes = random::factors(rng, problem.shape(), width);
-        let mut bases: Vec<_> = Vec::new();
-        for _ in 0..2 {
-            if problem.shape().iter().all(|&size| size <= width) || !monitor.step(None) {
-                break;
-            }
-            for (probe, basis) in
-                probes.iter_mut().zip(&bases).filter(|(probe, _)| probe.rows() > width)
-            {
-                *probe = Matrix::times(basis, &random::factors(rng, &[width], width)[0]);
-            }
-            let pass = Pass {
-                values: Some(Reduction::each_mode(&probes)),
-                ..objective.pass(problem, &[])
-            };
-            bases = problem.run(&pass)?.values.iter().map(basis).collect();
-        }
-        if bases.is_empty() {
-            bases = probes.iter().map(basis).collect();
-        }
+        let bases = sketch::ranges(problem, objective, width, rng, monitor)?;
         Self::project(problem, objective, &[], bases).map(Some)
     }
 
@@ -128,15 +100,14 @@ impl<T: Field> Core<T> {
         model: &[Matrix<T>],
         bases: Vec<Matrix<T>>,
     ) -> Result<Self> {
-        let values = Some(Reduction::Project { bases: bases.as_slice().into() });
-        let mut values =
-            problem.run(&Pass { values, ..objective.pass(problem, model) })?.values.swap_remove(0);
-        values.scale(1.0 / objective.mean_weight(problem));
-        let mut core = Self {
-            shape: bases.iter().map(Matrix::columns).collect(),
-            bases,
-            values: values.into_vec(),
-        };
+        let values = sketch::project(
+            problem,
+            objective,
+            model,
+            &bases,
+            1.0 / objective.mean_weight(problem),
+        )?;
+        let mut core = Self { shape: bases.iter().map(Matrix::columns).collect(), bases, values };
         if !model.is_empty() {
             let known = compose(&core.lower(model));
             core.values.iter_mut().zip(known).for_each(|(value, known)| *value += known);

@@ -1,0 +1,366 @@
+//! The course of a PARAFAC2 fit. A PARAFAC fit of the stacked slices fills their gaps and finds their
+//! outliers. Starts are compared on the compressed result, and the best is finished on the data.
+
+use std::borrow::Cow;
+use std::ops::{ControlFlow, Range};
+
+use ndarray::ArrayView2;
+use polyad_kernel::{Linalg, Matrix, Op};
+use rand::RngExt;
+
+use super::solve::{Compressed, Factors, Rules, UNRESOLVED, projection, rows_of, scaled_shapes};
+use super::stack::Stack;
+use super::{Parafac2, Parafac2Fit};
+use crate::constraint::Rule;
+use crate::multilinear::modal::Cube;
+use crate::noise::{Objective, parameter_share};
+use crate::optim::observer::Monitor;
+use crate::optim::search::{Evidence, compare, stop};
+use crate::random::{Generator, generator};
+use crate::source::problem::Problem;
+use crate::surrogate::{
+    Controls, Dense, Descent, HARMLESS_DECADES, levelled, noise_around, settle, summarise,
+};
+use crate::tuning::{AGREEMENT, MOST_STARTS};
+use crate::{
+    Attempt, Constraint, Fate, Loss, Options, Progress, Result, StopReason, Tensor, Trace,
+};
+
+/// The shared mode is compressed to this many columns a component, and this many more.
+const WIDTH: [usize; 2] = [2, 4];
+/// Rounds of subspace iteration for that basis. The winner is finished on a better one.
+const ROUNDS: usize = 1;
+/// The tolerance and the most steps: of a start's first leg, with nonnegative amounts, of its trial,
+/// and the most steps on each compression of the winner's data.
+const FIRST_LEG: (f64, usize) = (1e-4, 60);
+const TRIAL: (f64, usize) = (2e-6, 400);
+const FINISH: usize = 500;
+/// Minima whose costs are within this share are the same.
+const SAME: f64 = 5e-4;
+/// Rounds of sign changes in one start.
+const MOST_MENDINGS: usize = 4;
+
+/// A model on its way.
+struct Run<'a> {
+    runs: &'a [Range<usize>],
+    controls: &'a Controls,
+    rules: Rules<'a>,
+    /// The data, unless it is complete and fitted by least squares.
+    dense: Option<Dense<f64>>,
+    /// The data as the loss sees it, its sum of squares, and its product with the spectra.
+    target: Cow<'a, Matrix<f64>>,
+    energy: f64,
+    scores: Matrix<f64>,
+    factors: Factors,
+    projections: Vec<Matrix<f64>>,
+    history: Vec<f64>,
+    cost: f64,
+}
+
+impl Run<'_> {
+    /// Finds the projections, after a descent on `compressed`. Constrained spectra can leave its basis.
+    fn align(&mut self, compressed: &Compressed) {
+        let spectra = &self.factors[2];
+        self.scores = if self.rules[2].is_none_or(Rule::is_free) {
+            compressed.scores(spectra)
+        } else {
+            self.target.times(spectra)
+        };
+        let align =
+            |(k, run)| projection(&rows_of(&self.scores, run), &scaled_shapes(&self.factors, k));
+        self.projections = self.runs.iter().enumerate().map(align).collect();
+    }
+
+    /// Renews the target around the model, and returns the model's cost.
+    fn retarget(&mut self, objective: &Objective<f64>) -> f64 {
+        let model = self.as_parafac();
+        match &self.dense {
+            Some(dense) => {
+                let (target, cost) = pseudo_data(dense, objective, &model);
+                (self.energy, self.target) = (target.dot(&target), Cow::Owned(target));
+                cost
+            }
+            None => {
+                let squares = crate::algebra::inner_product(&model, &model) + self.energy;
+                (0.5 * squares - self.scores.dot(&model[0])).max(0.0)
+            }
+        }
+    }
+
+    /// One start on the `compressed` target: its factors, its cost and its steps.
+    fn attempt(
+        &self,
+        compressed: &Compressed,
+        mut factors: Factors,
+        monitor: &mut Monitor<'_>,
+    ) -> (Factors, f64, usize) {
+        let (mut rules, nonneg) = (self.rules, Rule::nonnegative());
+        let is_signed = rules[0].is_some_and(Rule::is_free);
+        let mut steps = 0;
+        let mut descend = |factors: &mut Factors, rules: Rules<'_>, goal: (f64, usize)| {
+            let (cost, taken) = compressed.descend(factors, rules, goal, monitor);
+            steps += taken.unwrap_or(goal.1);
+            cost
+        };
+        // Amounts that start positive mostly are, and stay clear of wrong signs if they are held so at first.
+        if is_signed && factors[0].values().iter().all(|&amount| amount >= 0.0) {
+            rules[0] = Some(&nonneg);
+            descend(&mut factors, rules, FIRST_LEG);
+        }
+        let mut cost = descend(&mut factors, self.rules, TRIAL);
+        for _ in 0..MOST_MENDINGS {
+            if !is_signed || !compressed.mend_signs(&mut factors) {
+                break;
+            }
+            cost = descend(&mut factors, self.rules, TRIAL);
+        }
+        (factors, cost, steps)
+    }
+
+    /// Tries starts until several agree.
+    fn search(
+        &mut self,
+        problem: &Problem<'_, f64>,
+        rank: usize,
+        monitor: &mut Monitor<'_>,
+    ) -> Trace {
+        let rng = &mut generator(self.controls.seed, 0);
+        let shape = [self.target.rows(), self.target.columns()];
+        let width = shape[1].min(WIDTH[0] * rank + WIDTH[1]);
+        let basis = Cube::new(&shape, self.target.values()).leading(1, width, ROUNDS, rng);
+        let compressed = Compressed::new(&self.target, self.runs, basis.clone(), self.energy);
+        let (mut trace, mut evidence) = (Trace::default(), Evidence::default());
+        let ending = loop {
+            let (is_first, began) = (trace.attempts.is_empty(), monitor.seconds());
+            let start = self.propose(&basis.first_columns(rank), trace.attempts.len(), rng);
+            let (factors, cost, iterations) = self.attempt(&compressed, start, monitor);
+            let exact = 100.0 * UNRESOLVED * compressed.energy;
+            let fate =
+                if is_first { Fate::Won } else { compare(self.cost, cost, SAME * cost + exact) };
+            trace.attempts.push(Attempt {
+                start: if is_first { "singular vectors" } else { "random" }.into(),
+                iterations,
+                passes: 0,
+                seconds: monitor.seconds() - began,
+                law: None,
+                cost: Some(problem.root_mean(cost)),
+                to_beat: (!is_first).then(|| problem.root_mean(self.cost)),
+                fate,
+            });
+            evidence.arrivals = match fate {
+                Fate::Won => 1,
+                other => evidence.arrivals + usize::from(other == Fate::Tied),
+            };
+            if is_first || cost < self.cost {
+                (self.factors, self.cost) = (factors, cost);
+            }
+            (evidence.is_exact, evidence.weakest) = (self.cost <= exact, compressed.energy);
+            match stop(&evidence, &[]) {
+                Some(reason) => break reason,
+                None if monitor.stop.is_some() => break "it was told to end",
+                None if trace.attempts.len() >= MOST_STARTS => break "it has used all its starts",
+                None => {}
+            }
+        };
+        self.align(&compressed);
+        Trace { ending: ending.into(), ..trace }
+    }
+
+    /// Equal amounts and the `leading` spectra, or random amounts and mixtures of those spectra. Once
+    /// the first starts have failed to agree, every other one has free amounts of either sign.
+    fn propose(&self, leading: &Matrix<f64>, number: usize, rng: &mut Generator) -> Factors {
+        let rank = leading.columns();
+        let (mut amounts, mut spectra) =
+            (Matrix::filled(self.runs.len(), rank, 1.0), leading.clone());
+        if number > 0 {
+            amounts.values_mut().iter_mut().for_each(|amount| *amount = rng.random_range(0.1..1.0));
+            spectra = leading.times(&crate::random::factors(rng, &[rank], rank)[0]);
+        }
+        if !self.rules[2].is_some_and(Rule::is_free) {
+            spectra = spectra.map(f64::abs);
+        } else if number >= 2 * AGREEMENT && number % 2 == 1 {
+            amounts.values_mut().iter_mut().for_each(|amount| *amount = crate::random::normal(rng));
+        }
+        vec![amounts, Matrix::identity(rank), spectra]
+    }
+
+    /// The amounts that go with `known` shapes and spectra, from each profile's norm.
+    fn adopt(&mut self, known: &Parafac2Fit, monitor: &mut Monitor<'_>) {
+        let [shapes, spectra] = [1, 2].map(|mode| Matrix::from(known.factors[mode].view()));
+        let profiles = self.target.times(&crate::algebra::dual(&spectra));
+        let norms = self.runs.iter().flat_map(|run| rows_of(&profiles, run).column_norms());
+        let amounts = Matrix::from_vec(self.runs.len(), shapes.rows(), norms.collect());
+        let compressed =
+            Compressed::new(&self.target, self.runs, f64::orthonormal(&spectra), self.energy);
+        self.factors = self.attempt(&compressed, vec![amounts, shapes, spectra], monitor).0;
+        self.align(&compressed);
+    }
+}
+
+impl Descent<f64> for Run<'_> {
+    fn as_parafac(&self) -> Vec<Matrix<f64>> {
+        let profiles = self.projections.iter().enumerate();
+        let values: Vec<f64> = profiles
+            .flat_map(|(k, own)| own.times(&scaled_shapes(&self.factors, k)).into_vec())
+            .collect();
+        vec![
+            Matrix::from_vec(self.target.rows(), self.factors[2].columns(), values),
+            self.factors[2].clone(),
+        ]
+    }
+
+    /// Each iteration compresses the target on the spectra, their gradient and their last move.
+    fn descend(
+        &mut self,
+        problem: &Problem<'_, f64>,
+        objective: &Objective<f64>,
+        monitor: &mut Monitor<'_>,
+    ) -> Result<StopReason> {
+        let tolerance = self.controls.tolerance(parameter_share(problem, 0));
+        let mut before = Matrix::zeros(self.target.columns(), 0);
+        self.cost = self.retarget(objective);
+        let mut last_gain = 0.0;
+        while monitor.stop.is_none() && self.history.len() < self.controls.iterations() {
+            let [profiles, spectra] =
+                <[_; 2]>::try_from(self.as_parafac()).expect("a stack has two modes");
+            let spanned = spectra.beside(&self.target.adjoint_times(&profiles)).beside(&before);
+            let compressed =
+                Compressed::new(&self.target, self.runs, f64::orthonormal(&spanned), self.energy);
+            compressed.descend(&mut self.factors, self.rules, (0.01 * tolerance, FINISH), monitor);
+            self.align(&compressed);
+            let cost = self.retarget(objective);
+            let gain = std::mem::replace(&mut self.cost, cost) - cost;
+            before = spectra;
+            self.history.push(problem.root_mean(cost).min(f64::MAX));
+            monitor.step(self.history.last().copied());
+            // With a fixed target only the basis is left to converge, and it does so geometrically.
+            let ratio = gain / std::mem::replace(&mut last_gain, gain);
+            let next_gain = if self.dense.is_none() { gain * ratio.abs().min(1.0) } else { gain };
+            if next_gain
+                <= tolerance * objective.ordinary(problem, cost) + UNRESOLVED * compressed.energy
+            {
+                return Ok(StopReason::Converged);
+            }
+        }
+        Ok(StopReason::MaxIter)
+    }
+}
+
+/// The values of a two-way `model` plus the influence of its residuals, and its cost.
+fn pseudo_data(
+    dense: &Dense<f64>,
+    objective: &Objective<f64>,
+    model: &[Matrix<f64>],
+) -> (Matrix<f64>, f64) {
+    let mut target = model[0].product(Op::Plain, &model[1], Op::Transpose);
+    let (influence, cost) = dense.influence(objective, target.values());
+    target.values_mut().iter_mut().zip(influence).for_each(|(value, pull)| *value += pull);
+    (target, cost)
+}
+
+/// The stack's PARAFAC model, in the problem's units. Rows without data lie between their neighbours.
+fn relaxed(
+    problem: &Problem<'_, f64>,
+    tensor: &Tensor<'_>,
+    options: Options,
+    monitor: &mut Monitor<'_>,
+) -> Result<Vec<Matrix<f64>>> {
+    let mut observer = |_: &Progress| {
+        if monitor.step(None) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    let options = Options { max_iter: None, tol: None, time_limit: None, ..options };
+    let mut model = options.fit_source::<f64>(tensor, &mut observer)?.model.scaled_factors();
+    model[0].scale(problem.reading.scale);
+    let counts = problem.counts(0);
+    let known: Vec<usize> = (0..counts.len()).filter(|&row| counts[row] > 0.5).collect();
+    for &[low, high] in known.array_windows() {
+        for (row, f) in (low + 1..high).flat_map(|row| (0..options.rank).map(move |f| (row, f))) {
+            let share = (row - low) as f64 / (high - low) as f64;
+            model[0][(row, f)] = (1.0 - share) * model[0][(low, f)] + share * model[0][(high, f)];
+        }
+    }
+    Ok(model)
+}
+
+/// Fits `rank` components, or only the amounts and profiles of those that are `known`.
+pub(super) fn fit(
+    stack: &Stack,
+    (options, rank): (&Parafac2, usize),
+    known: Option<&Parafac2Fit>,
+    monitor: &mut Monitor<'_>,
+) -> Result<Parafac2Fit> {
+    stack.check_rank(rank)?;
+    let (rows, columns) = (stack.values.rows(), stack.values.columns());
+    let array =
+        ArrayView2::from_shape((rows, columns), stack.values.values()).expect("the lengths agree");
+    let (controls, tensor) = (&options.controls, Tensor::new(array, None)?);
+    let problem = &mut controls.survey::<f64>(&tensor)?;
+    problem.parameters = Some(crate::algebra::free_parameters(&[rows, columns], rank, false));
+    let loss = if problem.energy == 0.0 { Loss::L2 } else { controls.loss };
+
+    let (mut used, mut dense) = (Objective::SQUARED, None);
+    let target = if loss == Loss::L2 && problem.is_plain() {
+        let scale = problem.reading.scale;
+        if scale.log10().abs() < HARMLESS_DECADES {
+            (problem.reading.scale, problem.energy) = (1.0, problem.energy / (scale * scale));
+            Cow::Borrowed(&stack.values)
+        } else {
+            Cow::Owned(stack.values.map(|value| value * scale))
+        }
+    } else {
+        let spectra = known.map(|known| (1, Constraint::Fixed(known.factors[2].mapv(Into::into))));
+        let settings =
+            Options { loss, constraints: spectra.into_iter().collect(), ..controls.options(rank) };
+        let model = relaxed(problem, &tensor, settings, monitor)?;
+        if loss != Loss::L2 {
+            let (rough, _) = crate::noise::Approach::Discounting.objective(problem, &used, &model);
+            used = levelled(&noise_around(problem, loss, &model, &rough, None)?);
+        }
+        Cow::Owned(pseudo_data(dense.insert(Dense::new(problem, &tensor)), &used, &model).0)
+    };
+
+    let (free, nonneg) = (Rule::free(), Rule::nonnegative());
+    let signs = if options.nonneg { &nonneg } else { &free };
+    let rules = if known.is_some() {
+        [Some(signs), None, None]
+    } else {
+        [Some(signs), Some(&free), Some(signs)]
+    };
+    let mut run = Run {
+        runs: &stack.runs,
+        controls,
+        rules,
+        energy: if dense.is_some() { target.dot(&target) } else { problem.energy },
+        scores: Matrix::zeros(0, 0),
+        dense,
+        target,
+        factors: Vec::new(),
+        projections: Vec::new(),
+        history: Vec::new(),
+        cost: f64::INFINITY,
+    };
+    let trace = match known {
+        Some(known) => (run.adopt(known, monitor), Trace::default()).1,
+        None => run.search(problem, rank, monitor),
+    };
+    let (mut end, mut noise) = (run.descend(problem, &used, monitor)?, None);
+    if loss != Loss::L2 {
+        let first = noise_around(problem, loss, &run.as_parafac(), &used, None)?;
+        (noise, end) = settle(problem, loss, &mut run, (used, end, first), monitor)
+            .map(|(noise, end)| (Some(noise), end))?;
+    }
+    let left = noise.as_ref().map_or(2.0 * run.cost, |noise| noise.inspection.sums.energy);
+    let mut summary = summarise(problem, loss, (noise.as_ref(), left), (run.history, end), monitor);
+    summary.outliers.iter_mut().for_each(|outlier| outlier.index = stack.place(&outlier.index));
+    (summary.starts, summary.trace) = (trace.attempts.len(), trace);
+    summary
+        .constraints
+        .extend([0, 2].into_iter().filter(|_| options.nonneg).map(|mode| (mode, "nonneg".into())));
+    Parafac2Fit::new(
+        stack,
+        (run.factors, run.projections),
+        1.0 / problem.reading.scale,
+        known,
+        summary,
+    )
+}

@@ -1,0 +1,302 @@
+//! Takes a Tucker model to a minimum. Complete least squares sweeps the data itself. Any other cost
+//! sweeps pseudo-data: all of it if it fits in memory, and else its core on bases that span the
+//! model and its gradient.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
+use polyad_kernel::{Field, Matrix, Op};
+
+use super::form::Form;
+use super::sketch;
+use crate::multilinear::modal::Cube;
+use crate::noise::{Objective, parameter_share};
+use crate::optim::observer::Monitor;
+use crate::random::{Generator, generator};
+use crate::source::problem::Problem;
+use crate::source::{Pass, Reduction, Tensor};
+use crate::surrogate::{Controls, Dense, Descent, HARMLESS_DECADES};
+use crate::{Result, StopReason, memory};
+
+/// Copies of the data that a descent on pseudo-data holds.
+const COPIES: f64 = 8.0;
+/// A least-squares sweep must gain in proportion to its work: this share of the cost for each entry.
+/// It need not gain more than the second share, nor than the third times what fitting noise gains.
+const WORTHWHILE: [f64; 3] = [1e-9, 4e-3, 1.5];
+/// What a sweep is expected to gain over the one before it, until that has been measured.
+const FIRST_RATIO: f64 = 0.25;
+/// Shares of the data's energy: what a difference of energies cannot resolve, and rounding error.
+const UNRESOLVED: f64 = 1e-13;
+const ROUNDING: f64 = 1e-26;
+/// Columns of a range finder beyond the rank.
+const SPARE: usize = 6;
+/// Sweeps over a small core for each pass over the data.
+const CORE_SWEEPS: usize = 3;
+/// A step that has been halved to this share has met rounding error.
+const SHORTEST: f64 = 1e-6;
+
+/// The data, if it is an array that memory can hold several times.
+pub(super) struct Local<'a, T: Field> {
+    array: &'a Tensor<'a>,
+    dense: OnceCell<Dense<T>>,
+}
+
+impl<'a, T: Field> Local<'a, T> {
+    pub fn new(
+        problem: &Problem<'_, T>,
+        array: Option<&'a Tensor<'a>>,
+        loss: crate::Loss,
+    ) -> Option<Self> {
+        let in_place = problem.is_plain() && loss == crate::Loss::L2;
+        let copies = if in_place { 2.0 } else { COPIES };
+        memory::check("", copies * problem.entries() as f64 * size_of::<T>() as f64).ok()?;
+        Some(Self { array: array?, dense: OnceCell::new() })
+    }
+
+    fn dense(&self, problem: &Problem<'_, T>) -> &Dense<T> {
+        self.dense.get_or_init(|| Dense::new(problem, self.array))
+    }
+
+    /// Complete data as it lies in memory if that serves, the order of its modes, and the factor that
+    /// takes it to the problem's units.
+    fn in_place(&self, problem: &Problem<'_, T>) -> (Cube<'a, T>, Vec<usize>, f64) {
+        let (block, scale) = (self.array.blocks().0, problem.reading.scale);
+        let (values, order, unit) =
+            match block.packed::<T>().filter(|_| scale.log10().abs() < HARMLESS_DECADES) {
+                Some(values) => (Cow::Borrowed(values), block.memory_order(), scale),
+                None => {
+                    let mut values = block.to_vec::<T>();
+                    values.iter_mut().for_each(|value| *value = value.scale(scale));
+                    (Cow::Owned(values), (0..block.shape().len()).collect(), 1.0)
+                }
+            };
+        let shape: Vec<usize> = order.iter().map(|&mode| block.shape()[mode]).collect();
+        (Cube::new(&shape, values), order, unit)
+    }
+}
+
+/// A model with its cost and the direction in which that falls.
+struct Point<T: Field> {
+    form: Form<T>,
+    cost: f64,
+    /// For local data, the model's values and the influence of its residuals.
+    fitted: Vec<T>,
+    influence: Vec<T>,
+    /// For any other, the gradient of each basis.
+    gradients: Vec<Matrix<T>>,
+}
+
+/// One start on its way.
+pub(super) struct Run<'a, T: Field> {
+    local: Option<&'a Local<'a, T>>,
+    controls: &'a Controls,
+    rng: Generator,
+    pub form: Form<T>,
+    pub history: Vec<f64>,
+    /// The cost that the last descent reached.
+    pub cost: f64,
+    /// The tolerance while the model is rough, if it is.
+    pub loosely: Option<f64>,
+}
+
+impl<'a, T: Field> Run<'a, T> {
+    /// A run from `form`.
+    pub fn from(local: Option<&'a Local<'a, T>>, controls: &'a Controls, form: Form<T>) -> Self {
+        let rng = generator(controls.seed, 1);
+        Self { local, controls, rng, form, history: Vec::new(), cost: f64::INFINITY, loosely: None }
+    }
+
+    /// A run from the truncated HOSVD of the data as `objective` sees it.
+    pub fn start(
+        problem: &Problem<'_, T>,
+        (local, controls): (Option<&'a Local<'a, T>>, &'a Controls),
+        objective: &Objective<T>,
+        ranks: &[usize],
+        monitor: &mut Monitor<'_>,
+    ) -> Result<Self> {
+        let (rng, step) = (&mut generator(controls.seed, 0), 1.0 / objective.mean_weight(problem));
+        let form = if let Some(local) = local {
+            let dense = local.dense(problem);
+            let (mut values, _) = dense.influence(objective, &vec![T::ZERO; dense.values.len()]);
+            values.iter_mut().for_each(|value| *value = value.scale(step));
+            Form::of(&Cube::new(&dense.shape, values), ranks, rng)
+        } else {
+            let width = ranks.iter().max().unwrap_or(&0) + SPARE;
+            let found = sketch::ranges(problem, objective, width, rng, monitor)?;
+            let narrow = |(basis, rank): (&Matrix<T>, &usize)| {
+                basis.first_columns(if basis.rows() > width { rank + SPARE } else { width })
+            };
+            let bases: Vec<_> = found.iter().zip(ranks).map(narrow).collect();
+            let shape: Vec<usize> = bases.iter().map(Matrix::columns).collect();
+            let core = Cube::new(&shape, sketch::project(problem, objective, &[], &bases, step)?);
+            Form::of(&core, ranks, rng).lifted(&bases)
+        };
+        Ok(Self::from(local, controls, form))
+    }
+
+    /// A run to the least-squares model.
+    pub fn least_squares(
+        problem: &Problem<'_, T>,
+        (local, controls): (Option<&'a Local<'a, T>>, &'a Controls),
+        ranks: &[usize],
+        monitor: &mut Monitor<'_>,
+    ) -> Result<(Self, StopReason)> {
+        let Some(whole) = local.filter(|_| problem.is_plain()) else {
+            let mut run =
+                Self::start(problem, (local, controls), &Objective::SQUARED, ranks, monitor)?;
+            return run.descend(problem, &Objective::SQUARED, monitor).map(|end| (run, end));
+        };
+        let (data, order, unit) = whole.in_place(problem);
+        let ranks: Vec<usize> = order.iter().map(|&mode| ranks[mode]).collect();
+        let [by_entry, most, of_noise] = WORTHWHILE;
+        let usual = (by_entry * data.values.len() as f64).min(most);
+        let tolerance = controls.tol.unwrap_or(usual.min(of_noise * parameter_share(problem, 0)));
+        let first = Form::of(&data, &ranks, &mut generator(controls.seed, 0));
+        let mut run = Self::from(local, controls, first);
+        let mut last_gain = f64::INFINITY;
+        let end = loop {
+            let cost = 0.5 * (problem.energy - unit * unit * run.form.core.energy()).max(0.0);
+            let gain = std::mem::replace(&mut run.cost, cost) - cost;
+            let last = std::mem::replace(&mut last_gain, gain);
+            let next_gain =
+                gain * if last.is_finite() { (gain / last).abs().min(1.0) } else { FIRST_RATIO };
+            if let Some(end) = run.record(
+                problem,
+                next_gain <= tolerance * cost + UNRESOLVED * problem.energy,
+                monitor,
+            ) {
+                break end;
+            }
+            run.form = Form::swept(&data, &ranks, run.form.bases.clone(), &mut run.rng);
+        };
+        run.form = run.form.unpermuted(&order);
+        run.form.core.values.to_mut().iter_mut().for_each(|value| *value = value.scale(unit));
+        if run.cost < UNRESOLVED.sqrt() * problem.energy {
+            run.cost = run.cost_under(problem, &Objective::SQUARED)?;
+        }
+        Ok((run, end))
+    }
+
+    /// Notes an iteration, and says why it is the last, if it is.
+    fn record(
+        &mut self,
+        problem: &Problem<'_, T>,
+        has_converged: bool,
+        monitor: &mut Monitor<'_>,
+    ) -> Option<StopReason> {
+        self.history.push(problem.root_mean(self.cost).min(f64::MAX));
+        monitor.step(self.history.last().copied());
+        let is_spent = self.history.len() >= self.controls.iterations();
+        has_converged
+            .then_some(StopReason::Converged)
+            .or(monitor.stop)
+            .or(is_spent.then_some(StopReason::MaxIter))
+    }
+
+    pub fn cost_under(&self, problem: &Problem<'_, T>, objective: &Objective<T>) -> Result<f64> {
+        Ok(self.point(problem, objective, self.form.clone())?.cost)
+    }
+
+    fn point(
+        &self,
+        problem: &Problem<'_, T>,
+        objective: &Objective<T>,
+        form: Form<T>,
+    ) -> Result<Point<T>> {
+        if let Some(local) = self.local {
+            let fitted = form.compose();
+            let (influence, cost) = local.dense(problem).influence(objective, &fitted);
+            return Ok(Point { form, cost, fitted, influence, gradients: Vec::new() });
+        }
+        let model = form.as_parafac();
+        let sums = problem.run(&Pass {
+            values: Some(Reduction::each_mode(&model)),
+            ..objective.pass(problem, &model)
+        })?;
+        let gather = |(product, small): (&Matrix<T>, Matrix<T>)| {
+            product.product(Op::Plain, &small, Op::Adjoint)
+        };
+        let gradients = sums.values.iter().zip(form.core_factors()).map(gather).collect();
+        Ok(Point { form, cost: sums.cost, fitted: Vec::new(), influence: Vec::new(), gradients })
+    }
+
+    /// The model of `here`, plus `step` times its influence, plus `momentum` times its move from `before`.
+    fn advance(
+        &mut self,
+        (problem, objective): (&Problem<'_, T>, &Objective<T>),
+        [here, before]: [&Point<T>; 2],
+        [step, momentum]: [f64; 2],
+    ) -> Result<Form<T>> {
+        let blend = |now: &[T], then: &[T], influence: &[T]| -> Vec<T> {
+            let terms = now.iter().zip(then).zip(influence);
+            terms
+                .map(|((&now, &then), pull)| now + (now - then).scale(momentum) + pull.scale(step))
+                .collect()
+        };
+        let ranks = &here.form.core.shape;
+        if self.local.is_some() {
+            let data =
+                Cube::new(problem.shape(), blend(&here.fitted, &before.fitted, &here.influence));
+            return Ok(Form::swept(&data, ranks, here.form.bases.clone(), &mut self.rng));
+        }
+        let widen = |(own, gradient): (&Matrix<T>, _)| sketch::basis(&own.beside(gradient));
+        let bases: Vec<_> = here.form.bases.iter().zip(&here.gradients).map(widen).collect();
+        let influence = sketch::project(problem, objective, &here.form.as_parafac(), &bases, 1.0)?;
+        let mut form = here.form.lowered(&bases);
+        let values = blend(&form.compose(), &before.form.lowered(&bases).compose(), &influence);
+        let core = Cube::new(&bases.iter().map(Matrix::columns).collect::<Vec<_>>(), values);
+        for _ in 0..CORE_SWEEPS {
+            form = Form::swept(&core, ranks, form.bases, &mut self.rng);
+        }
+        Ok(form.lifted(&bases))
+    }
+}
+
+impl<T: Field> Descent<T> for Run<'_, T> {
+    fn as_parafac(&self) -> Vec<Matrix<T>> {
+        self.form.as_parafac()
+    }
+
+    /// Steps suit the mean curvature, and gather momentum. One that fails loses that, or else is halved.
+    fn descend(
+        &mut self,
+        problem: &Problem<'_, T>,
+        objective: &Objective<T>,
+        monitor: &mut Monitor<'_>,
+    ) -> Result<StopReason> {
+        if self.history.len() >= self.controls.iterations() {
+            return Ok(StopReason::MaxIter);
+        }
+        let tolerance =
+            self.loosely.unwrap_or(self.controls.tolerance(parameter_share(problem, 0)));
+        let longest = 1.0 / (objective.mean_weight(problem) * objective.stiffness);
+        let (mut here, mut before) = (self.point(problem, objective, self.form.clone())?, None);
+        let (mut step, mut successes) = (longest, 0.0_f64);
+        loop {
+            let momentum = (successes - 1.0).max(0.0) / (successes + 4.0);
+            let points = [&here, before.as_ref().unwrap_or(&here)];
+            let form = self.advance((problem, objective), points, [step, momentum])?;
+            let next = self.point(problem, objective, form)?;
+            let gain = here.cost - next.cost;
+            let negligible = tolerance * objective.ordinary(problem, here.cost)
+                + ROUNDING * here.form.core.energy();
+            if gain > 0.0 {
+                before = Some(std::mem::replace(&mut here, next));
+                successes += 1.0;
+            } else {
+                step *= if momentum == 0.0 { 0.5 } else { 1.0 };
+            }
+            // Momentum can carry a step across the valley, so only a step without it is evidence.
+            let has_converged =
+                (gain.abs() <= negligible && momentum == 0.0) || step < SHORTEST * longest;
+            if gain <= negligible {
+                successes = 0.0;
+            }
+            self.cost = here.cost;
+            if let Some(end) = self.record(problem, has_converged, monitor) {
+                self.form = here.form;
+                return Ok(end);
+            }
+        }
+    }
+}
