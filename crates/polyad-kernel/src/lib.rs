@@ -22,6 +22,7 @@ mod read;
 mod reweight;
 mod sample;
 pub mod simd;
+pub mod sparse;
 mod sweep;
 mod threads;
 mod variance;
