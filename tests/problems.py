@@ -54,3 +54,16 @@ def command(*words, status=0, **options):
     )
     assert done.returncode == status, done.stderr
     return done
+
+
+def events(shape, rank, count, seed=0):
+    """The coordinates of events from skewed components, and those components' expected counts."""
+    rng = np.random.default_rng(seed)
+    factors = [rng.gamma(0.2, size=(size, rank)) for size in shape]
+    factors = [factor / factor.sum(axis=0) for factor in factors]
+    totals = rng.multinomial(count, rng.dirichlet(np.full(rank, 10)))
+    parts = [
+        np.transpose([rng.choice(len(own), total, p=own[:, f]) for own in factors])
+        for f, total in enumerate(totals)
+    ]
+    return rng.permutation(np.concatenate(parts)), [factors[0] * totals, *factors[1:]]

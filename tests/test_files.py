@@ -346,7 +346,7 @@ def test_tns_dialects():
     for text, cause in [
         (dense[:200], "cut short"),
         ("tensor\n3\n99999 99999 99999\n1\n", "cut short"),
-        ("99999 99999 99999 1\n", "full array would be"),
+        ("1 99999999999 1 1\n", "longer than"),
         ("sptensor\n2\n2 2\n1\n3 1 5\n", "outside the shape"),
     ]:
         with pytest.raises(ValueError, match=cause):

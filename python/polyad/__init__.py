@@ -28,6 +28,7 @@ from polyad._signals import (
     scene,
     unmix,
 )
+from polyad._sparse import Sparse
 from polyad._speech import SpeechStream, repair_clicks, separate
 from polyad._study import Findings, Simulation, simulate, study
 from polyad._summary import Noise, Outliers, Trace
@@ -70,6 +71,7 @@ __all__ = [
     "RankSelection",
     "Reception",
     "Simulation",
+    "Sparse",
     "SpeechStream",
     "SplitHalf",
     "Trace",

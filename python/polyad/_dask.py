@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import uuid
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,8 @@ from numpy.typing import ArrayLike
 
 from polyad import _core
 from polyad._arrays import Array, numbers, observed
+from polyad._graph import Asked
 from polyad._modes import weights_for
-
-# Answers that one task adds up. The tree is fixed, so the workers do not change the result.
-_FAN_IN = 32
 
 
 def _answer(
@@ -34,7 +31,7 @@ def _lazy(x: Any) -> Any:
     return x if hasattr(x, "numblocks") else getattr(x, "data", None)
 
 
-class Chunks:
+class Chunks(Asked):
     """Sends a request to every chunk, and returns the sum of their answers."""
 
     def __init__(self, x: Any, weights: Any) -> None:
@@ -47,7 +44,7 @@ class Chunks:
         self.shape = list(x.shape)
         self.example = numbers(np.empty(0, x.dtype), "x")
         self.weighted = weights is not None
-        self._arrays = [x]
+        self._collections = [x]
         if weights is not None:
             weights = dask.array.asarray(weights)
             suits = weights.ndim == x.ndim and all(
@@ -57,46 +54,26 @@ class Chunks:
                 raise ValueError(
                     f"the weights have shape {weights.shape}, but the data has {x.shape}"
                 )
-            self._arrays.append(dask.array.broadcast_to(weights, x.shape).rechunk(x.chunks))
+            self._collections.append(dask.array.broadcast_to(weights, x.shape).rechunk(x.chunks))
         starts = [np.cumsum((0, *sizes)).tolist() for sizes in x.chunks]
         self._origins = {
             block: [starts[mode][at] for mode, at in enumerate(block)]
             for block in np.ndindex(*x.numblocks)
             if all(x.chunks[mode][at] for mode, at in enumerate(block))
         }
-        self._interruption: KeyboardInterrupt | None = None
 
     def _graph(self, request: bytes) -> Any:
-        from dask.delayed import Delayed
-        from dask.highlevelgraph import HighLevelGraph
-        from dask.task_spec import DataNode, List, Task, TaskRef
+        from dask.task_spec import TaskRef
 
-        token = uuid.uuid4().hex
-        asked, name = f"polyad-request-{token}", f"polyad-pass-{token}"
-        layer: dict[Any, Any] = {asked: DataNode(asked, request)}
-        for block, origin in self._origins.items():
-            values, weights, *_ = [*(TaskRef((array.name, *block)) for array in self._arrays), None]
-            key: Any = (name, *block)
-            layer[key] = Task(key, _answer, TaskRef(asked), values, weights, origin, self.shape)
-        level = list(layer)[1:]
+        def piece(block: tuple[int, ...]) -> list[Any]:
+            values, weights, *_ = [
+                *(TaskRef((own.name, *block)) for own in self._collections),
+                None,
+            ]
+            return [values, weights, self._origins[block], self.shape]
+
         kind = (self.example.dtype.kind == "c", len(self.shape))
-        while len(level) > 1:
-            groups = [level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN)]
-            level = [(f"polyad-sum-{token}", len(layer) + at) for at in range(len(groups))]
-            for key, group in zip(level, groups, strict=True):
-                layer[key] = Task(key, _combine, TaskRef(asked), List(*map(TaskRef, group)), *kind)
-        graph = HighLevelGraph.from_collections(name, layer, self._arrays)
-        return Delayed(level[0], graph, layer=name)
-
-    def ask(self, request: bytes) -> tuple[bytes, KeyboardInterrupt | None]:
-        """The answer, and a Ctrl-C that came meanwhile. A second Ctrl-C does not wait for it."""
-        while True:
-            try:
-                return self._graph(request).compute(optimize_graph=False), self._interruption
-            except KeyboardInterrupt as interruption:
-                if self._interruption is not None:
-                    raise
-                self._interruption = interruption
+        return self._summed(request, _answer, list(map(piece, self._origins)), _combine, *kind)
 
 
 def source(x: ArrayLike, weights: ArrayLike | None) -> Chunks | tuple[Array, Array | None]:

@@ -17,7 +17,7 @@ def read(
     keep_all: bool = False,
     align: bool = False,
     unequal: bool = False,
-    layout: Literal["grid", "long", "wide", "matrix"] | None = None,
+    layout: Literal["grid", "long", "wide", "matrix", "events"] | None = None,
     columns: Sequence[str] | None = None,
     header_line: int | None = None,
     decimal: Literal["point", "comma"] | None = None,
@@ -25,7 +25,7 @@ def read(
     encoding: str | None = None,
     matrix_order: Literal["rows", "columns"] | None = None,
 ) -> Dataset:
-    """Read `.npy`, `.npz`, `.mat`, HDF5, netCDF, `.tns`, a table, a workbook or a folder of grids.
+    """Read `.npy`, `.npz`, `.mat`, HDF5, netCDF, `.tns(.gz)`, a table, a workbook or a folder.
 
     `variable` names the array, the sheet or the column of values, where there are several.
     `keep_all` ignores PLS_Toolbox keep-lists, and `align` interpolates grids that differ. `columns`
@@ -34,6 +34,9 @@ def read(
     entries are that a file leaves out. `encoding` is that of text which is not UTF-8, and
     `matrix_order` how a `.tns` matrix is listed. With `unequal` the files of a folder may differ in
     their rows, as chromatograms do; the shorter ones end in NaN.
+
+    A sparse tensor stays sparse, and so does a table of events: one with a row for each event or
+    a column of counts. `layout="events"` says that a table is one; `columns` then names its modes.
 
     An array of over 256 MiB stays in its file until its `values` are asked for, so that a fit
     can take one that is larger than memory.

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from polyad import _core
 from polyad._arrays import Array, numbers, plain
+from polyad._events import Partitions
+from polyad._sparse import Sparse, adopted
 
 Path = str | os.PathLike[str]
 
@@ -52,6 +54,7 @@ class Dataset:
     """An array, and for each of its modes an axis, labels and a name, or `None`.
 
     NaN in `values` marks a missing entry. `notes` say what reading and cleaning did.
+    The values may be a `Sparse` tensor, which stays one: only `values` makes it dense.
     `sample_scales` are what normalised samples were divided by, which `fit` undoes in the scores.
 
     >>> data = Dataset(np.ones((2, 3)), axes=[None, [250, 255, 260]], labels=[["a", "b"], None])
@@ -61,10 +64,13 @@ class Dataset:
 
     # What `polyad.preprocess` did, as Rust describes it.
     _preprocessing: dict[str, Any] | None = None
+    # The entries of sparse data. `_array` is empty until `values` are asked for.
+    _entries: Sparse | Partitions | None = None
+    _array: Array
 
     def __init__(
         self,
-        values: ArrayLike,
+        values: ArrayLike | Partitions,
         axes: Sequence[ArrayLike | None] | None = None,
         labels: Sequence[Iterable[object] | None] | None = None,
         names: Sequence[str | None] | None = None,
@@ -89,27 +95,56 @@ class Dataset:
     @property
     def values(self) -> Array:
         """The array. It is in memory, and does not depend on any file."""
+        if self._entries is not None and not self._array.size:
+            self._array = self._view()
         if self._mapped is not None:
             self._mapped.check(copy=True)
             self.values = _copy(self._array)
         return self._array
 
     @values.setter
-    def values(self, values: ArrayLike) -> None:
-        values = values.values if isinstance(values, Dataset) else plain(values)
-        self._array: Array = np.asarray(values)
+    def values(self, values: ArrayLike | Partitions) -> None:
+        if isinstance(values, Dataset):
+            values = values._listed() or values.values
+        given = adopted(values)
+        self._entries = given if isinstance(given, Sparse | Partitions) else None
+        values = plain(given) if self._entries is None else np.empty([0] * len(given.shape))
+        self._array = np.asarray(values)
         if isinstance(values, np.ma.MaskedArray) and values.mask.any():
             self._array = np.where(values.mask, np.nan, self._array)
         self._mapped: _core.Data | None = None
 
+    @property
+    def sparse(self) -> Sparse | None:
+        """The listed entries, if the data is sparse and its `values` have not been changed."""
+        entries = self._listed()
+        return None if entries is None else entries._local()
+
+    def _listed(self) -> Sparse | Partitions | None:
+        if self._entries is not None and self._array.size:
+            if not np.array_equal(self._array, self._entries._local(), equal_nan=True):
+                self._entries = None
+        return self._entries
+
+    def _to_list(self) -> _core.List | None:
+        entries = self.sparse if self.sample_scales is None else None
+        return None if entries is None else entries._list.described(self._modes(), self.notes)
+
     def _view(self) -> Array:
         """The array where it is, for use at once: a large one may still be in its file."""
+        if self._entries is not None and not self._array.size:
+            return self._entries._local().to_dense()
         if self._mapped is not None:
             self._mapped.check(copy=False)
         return self._array
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_array": self.values, "_mapped": None}
+        return {
+            **vars(self),
+            "_array": self.sparse or self.values,
+            "_entries": None,
+            "_mapped": None,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -143,7 +178,8 @@ class Dataset:
     def _from_core(cls, parts: _core._Parts, source: Path | None) -> Dataset:
         values, (modes, notes, scales) = parts
         axes, labels, names = ([mode[key] for mode in modes] for key in ("axis", "labels", "name"))
-        self = cls(np.asarray(values), axes, labels, names, notes, scales)
+        given = Sparse._of(values) if isinstance(values, _core.List) else np.asarray(values)
+        self = cls(given, axes, labels, names, notes, scales)
         if isinstance(values, _core.Data):
             if values.stays_mapped():
                 self._mapped = values
@@ -157,12 +193,12 @@ class Dataset:
         if self._mapped is not None:
             self._mapped.check(copy=False)
             return self._mapped.described(self._modes(), self.notes, scales)
-        values = np.ascontiguousarray(numbers(self._array, "the dataset"))
+        values = np.ascontiguousarray(numbers(self._view(), "the dataset"))
         return _core.Data(values, values.reshape(-1).view("u1"), self._modes(), self.notes, scales)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._array.shape
+        return (self._entries or self._array).shape
 
     def __getitem__(self, key: Any) -> Dataset:
         """A copy of some slabs, by their places from 0, with their axes and labels.
@@ -179,6 +215,14 @@ class Dataset:
         slabs = [np.arange(size)[own] for size, own in zip(self.shape, keys, strict=False)]
         if len(keys) != modes or any(own.ndim > 1 for own in slabs):
             raise IndexError(f"give at most a number, a slice, a list or a mask for {modes} modes")
+        are_parts = (own.ndim and 0 < len(np.unique(own)) == len(own) for own in slabs)
+        if (entries := self._to_list()) and all(are_parts):
+            moved = (
+                not np.array_equal(own, np.arange(n))
+                for own, n in zip(slabs, self.shape, strict=True)
+            )
+            entries = entries.take([(n, slabs[n].tolist()) for n, own in enumerate(moved) if own])
+            return Dataset._from_core((entries, entries.description()), self._source)
         if self._preprocessing and not all(own.ndim for own in slabs):
             # Without all its modes a part cannot carry the preprocessing, and gets its units back.
             whole = self[tuple(map(np.atleast_1d, slabs))]._restored()
@@ -228,6 +272,9 @@ class Dataset:
             if is_bare and any(str(mode).lower() in names for mode, _ in choices):
                 raise ValueError(f"mode {number} has no labels or axis; index the dataset instead")
         named = [(str(mode), _slab_names(slabs)) for mode, slabs in choices]
+        if entries := self._to_list():
+            entries = entries.narrow(named, keep)
+            return Dataset._from_core((entries, entries.description()), self._source)
         if self._preprocessing is None:
             return Dataset._from_core(self._to_core().narrow(named, keep), self._source)
         places = np.arange(self._array.size).reshape(self.shape)
@@ -250,6 +297,11 @@ class Dataset:
 
     def __repr__(self) -> str:
         lines = [f"Dataset of {' × '.join(map(str, self.shape))} {self._array.dtype} values"]
+        if entries := self._listed():
+            count = (
+                f"{entries.nnz} listed" if isinstance(entries, Sparse) else "listed in partitions"
+            )
+            lines[0] += f": {count}, the others {entries.unlisted}"
         for number, mode in enumerate(self._modes()):
             spans = [f"{at[0]} to {at[-1]}" for at in (mode["axis"], mode["labels"]) if at]
             if parts := list(filter(None, [mode["name"], *spans])):
@@ -257,14 +309,14 @@ class Dataset:
         return "\n".join(lines + [f"  note: {note}" for note in self.notes])
 
     def save(self, path: Path, *, overwrite: bool = False) -> None:
-        """Write `.npz`, `.mat`, a long table as `.csv`, `.npy` or `.tns`.
+        """Write `.npz`, `.mat`, a long table as `.csv`, `.npy`, `.tns` or `.tns.gz`.
 
         It warns of what the format cannot hold. Without `overwrite` it replaces only data, and
         never the file that was read.
 
         >>> Dataset(np.ones((2, 3, 4))).save("data.mat")
         """
-        for note in self._to_core().save(path, self._source, overwrite):
+        for note in (self._to_list() or self._to_core()).save(path, self._source, overwrite):
             warnings.warn(note, stacklevel=2)
         if self._preprocessing is not None:
             lost = "the file holds the preprocessed values, but not their offsets and scales"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from polyad import _core
 from polyad._dask import source
-from polyad._modes import labelled
+from polyad._modes import labelled, listing
 from polyad._result import Fit
 from polyad._settings import for_rust
 from polyad._tables import untabled
@@ -40,10 +40,11 @@ def fit(
 
     Args:
         x: Real, integer or complex data of two or more modes. NaN or a mask means missing.
-            It may be a `Dataset`, a pandas table, an xarray, a memory map or a Dask array.
+            It may be a `Dataset`, a pandas table, an xarray, a memory map or a Dask array; or a
+            `Sparse` tensor, a sparse array of SciPy, pydata or pyttb, or a table of events.
         rank: The number of components.
-        loss: `auto` finds the noise itself. Or `l2`, `l1`, `huber`, `cauchy`, `student`, or a
-            symmetric `polyad.noise` law.
+        loss: `auto` finds the noise itself. Or `l2`, `l1`, `huber`, `cauchy`, `student`, `poisson`,
+            or a symmetric `polyad.noise` law. For sparse counts, `auto` is `poisson`.
         scale: The noise scale for `huber`, `cauchy` and `student`; estimated by default.
         solver: `auto`, `als`, `gauss-newton`, `atld`, `alternating-lp` or `weighted-median`.
         weights: The inverse of each entry's relative noise variance; 0 means missing.
@@ -91,7 +92,10 @@ def fit(
         "threads": threads,
     }
     x = untabled(x)
-    fitted, raised = _core.fit(source(x, weights), for_rust(settings), progress)
+    if entries := listing(x, weights):
+        fitted, raised = _core.fit_sparse(entries, for_rust(settings), progress)
+    else:
+        fitted, raised = _core.fit(source(x, weights), for_rust(settings), progress)
     result = Fit(labelled(fitted, x))
     if raised is not None:
         vars(raised)["fit"] = result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from polyad import _core
 from polyad._arrays import observed, plain
 from polyad._dataset import Dataset
+from polyad._events import Partitions
+from polyad._sparse import Sparse
 from polyad._tables import untabled
 
 
@@ -65,6 +68,37 @@ def weights_for(x: Any, weights: Any) -> Any:
     return values[tuple(slice(None) if mode in found["places"] else None for mode in modes)]
 
 
+def listing(x: Any, weights: Any = None) -> _core.List | Partitions | None:
+    """The entries of sparse data. Weights need its full array."""
+    entries = x._listed() if isinstance(x, Dataset) else x
+    if weights is not None or not isinstance(entries, Sparse | Partitions):
+        return None
+    return entries._list if isinstance(entries, Sparse) else entries
+
+
+def listed_like(x: Any, fitted: _core.Fitted, free: int | None = None) -> _core.List | None:
+    """Sparse data on a model's labels."""
+    entries = x._to_list() if isinstance(x, Dataset) else x._list if isinstance(x, Sparse) else None
+    if entries is None:
+        return None
+    arranged = entries.arranged_like(fitted, free)
+    for note in arranged.description()[1][len(entries.description()[1]) :]:
+        warnings.warn(note, stacklevel=3)
+    return arranged
+
+
+def evidence_for(x: Any, fitted: _core.Fitted) -> tuple[Any, dict[str, Any]]:
+    """As `in_order`, for a check of the fit. That of a large sparse tensor knows all it needs."""
+    x = untabled(x)
+    if (entries := listed_like(x, fitted)) is None:
+        return in_order(x, None, fitted)
+    (shape, *_, is_compact), expected = entries.form(), fitted.shape()
+    if shape != expected:
+        raise ValueError(f"the data has shape {shape}, but the model has {expected}")
+    is_needed = is_compact or not fitted.is_sparse()
+    return in_order(entries.to_dense() if is_needed else None, None, fitted)
+
+
 def in_order(
     x: Any, weights: Any, fitted: _core.Fitted, free: int | None = None
 ) -> tuple[Any, dict[str, Any]]:
@@ -89,4 +123,4 @@ def in_order(
 
 def labelled(fitted: _core.Fitted, x: Any) -> _core.Fitted:
     """A fit of `x`, with all that came with `x`."""
-    return fitted if type(x) is np.ndarray else fitted.in_context(context_of(x))
+    return fitted if type(x) in (np.ndarray, Sparse) else fitted.in_context(context_of(x))

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from polyad import _core, _plot
 from polyad._dask import source
+from polyad._modes import listing
 from polyad._settings import for_rust
 from polyad._tables import untabled
 
@@ -56,9 +57,13 @@ class RankSelection:
 
 def select_rank(x: ArrayLike, max_rank: int, **fit_options: Any) -> RankSelection:
     """Grow a model up to `max_rank`, and recommend a rank. The options are those of `fit`."""
-    data = source(untabled(x), fit_options.pop("weights", None))
+    x, weights = untabled(x), fit_options.pop("weights", None)
     progress = fit_options.pop("progress", None)
-    found, text = _core.select_rank(data, for_rust({**fit_options, "rank": max_rank}), progress)
+    settings = for_rust({**fit_options, "rank": max_rank})
+    if entries := listing(x, weights):
+        found, text = _core.select_rank_sparse(entries, settings, progress)
+    else:
+        found, text = _core.select_rank(source(x, weights), settings, progress)
     evidence = [Evidence(**row) for row in found["evidence"]]
     return RankSelection(
         found["rank"],

@@ -12,10 +12,11 @@ from polyad import _core, _plot
 from polyad._arrays import Array
 from polyad._dataset import Path
 from polyad._decompositions import Parafac2Fit, TuckerFit, opened
-from polyad._modes import in_order, mode_number
+from polyad._modes import evidence_for, in_order, listed_like, mode_number
 from polyad._rank import RankSelection
+from polyad._sparse import coordinates
 from polyad._summary import Summarised
-from polyad._tables import by_component, slab_names
+from polyad._tables import by_component, slab_names, untabled
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -104,6 +105,10 @@ class Fit(Summarised, tuple[Array, list[Array]]):
         """The full tensor of the model, with any preprocessing undone."""
         return self._fitted.to_tensor()
 
+    def at(self, coords: ArrayLike) -> Array:
+        """The model at each row of `coords`, which is entries × modes, without the full tensor."""
+        return self._fitted.at(coordinates(coords, len(self.shape)))
+
     def to_xarray(self) -> Any:
         """An `xarray.Dataset` of `weights`, `factor_0`, `factor_1`, …, on the data's labels."""
         import xarray
@@ -123,7 +128,7 @@ class Fit(Summarised, tuple[Array, list[Array]]):
 
     def diagnose(self, data: ArrayLike | None = None) -> Diagnostics:
         """What looks wrong. With the fit's `data`, single scans are checked too."""
-        found = _core.diagnose(self._fitted, *in_order(data, None, self._fitted))
+        found = _core.diagnose(self._fitted, *evidence_for(data, self._fitted))
         return Diagnostics(
             found["explained"],
             [np.array(leverage) for leverage in found["leverage"]],
@@ -166,8 +171,13 @@ class Fit(Summarised, tuple[Array, list[Array]]):
         With `diagnostics` they come in a `Projection`, beside each sample's residual and leverage.
         """
         mode = mode_number(self.names, mode)
-        data = in_order(new_x, weights, self._fitted, mode)
-        scores, (residuals, leverage, *limits) = _core.project(self._fitted, *data, mode)
+        new_x = untabled(new_x)
+        is_whole = weights is None and len(getattr(new_x, "shape", ())) == len(self.shape)
+        if is_whole and (entries := listed_like(new_x, self._fitted, mode)):
+            found = entries.project(self._fitted, mode)
+        else:
+            found = _core.project(self._fitted, *in_order(new_x, weights, self._fitted, mode), mode)
+        scores, (residuals, leverage, *limits) = found
         if diagnostics:
             return Projection(scores, np.array(residuals), np.array(leverage), *limits)
         return scores
@@ -195,8 +205,8 @@ class Fit(Summarised, tuple[Array, list[Array]]):
         mode = mode_number(self.names, mode)
         names = slab_names(self._fitted.modes()[mode], self.shape[mode])
         return [
-            [(names[at], column[at].item()) for at in np.argsort(-abs(column), kind="stable")[:n]]
-            for column in self.factors[mode].T
+            [(names[at], column[at].item()) for at in slabs]
+            for column, slabs in zip(self.factors[mode].T, self._fitted.top(mode, n), strict=True)
         ]
 
     def cp_copy(self) -> Any:
@@ -223,7 +233,7 @@ class Fit(Summarised, tuple[Array, list[Array]]):
         Without `overwrite` it replaces only a page.
         """
         evidence = tuple(part and part._found for part in (selection, validation))
-        given = in_order(data, None, self._fitted)
+        given = evidence_for(data, self._fitted)
         _core.report(self._fitted, path, *given, slab, evidence, overwrite)
 
     def standard_errors(self) -> StandardErrors:

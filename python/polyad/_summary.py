@@ -144,6 +144,11 @@ class Summarised:
         return float(self._summary["relative_error"])
 
     @property
+    def loss(self) -> str:
+        """The loss that was asked for, or `poisson` where `auto` chose that."""
+        return str(self._summary["loss"])
+
+    @property
     def passes(self) -> int:
         """How often all the data was read."""
         return int(self._summary["passes"])

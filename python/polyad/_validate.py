@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core, _plot
-from polyad._arrays import Array
+from polyad._arrays import Array, plain
 from polyad._dask import source
+from polyad._dataset import Dataset
 from polyad._fitting import fit
-from polyad._modes import context_of, mode_number
+from polyad._modes import context_of, listing, mode_number
 from polyad._result import Fit
 from polyad._settings import for_rust
 from polyad._tables import slab_names, untabled
@@ -76,6 +77,9 @@ class Arrival(NamedTuple):
 
 def _whole(x: Any, rank: int, options: dict[str, Any]) -> tuple[Fit, Any, Any, dict[str, Any], Any]:
     """The fit of all of `x`, and what further fits need."""
+    if listing(x):
+        # The parts are fitted as full arrays, so the whole must be too.
+        x = Dataset(plain(x), x.axes, x.labels, x.names) if isinstance(x, Dataset) else plain(x)
     whole, progress = fit(x, rank, **options), options.pop("progress", None)
     data = source(x, options.pop("weights", None))
     return whole, data, context_of(x), for_rust({**options, "rank": rank}), progress

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use polyad_io::fluorescence::{Absorbance, Cleaning, Correction, read_batches, read_blanks};
-use polyad_io::{Dataset, Decimal, Direction, Layout, ReadOptions, Unlisted};
+use polyad_io::{Contents, Dataset, Decimal, Direction, Layout, ReadOptions, Unlisted};
 
 use crate::console;
 use crate::failure::Outcome;
@@ -15,7 +15,7 @@ const FLUORESCENCE: &str = "Fluorescence (wavelengths in nm)";
 /// Where the data is.
 #[derive(Args)]
 pub(crate) struct Input {
-    /// The data: .npy, .npz, .mat, HDF5, netCDF, .tns, a table as text or a workbook, or a folder of grids
+    /// The data: .npy, .npz, .mat, HDF5, netCDF, .tns or .tns.gz, a table as text or a workbook, or a folder of grids
     pub data: PathBuf,
     /// The array to take from a file that holds several, the sheet, or the column of values
     #[arg(long, help_heading = READING)]
@@ -26,10 +26,10 @@ pub(crate) struct Input {
     /// Interpolate files whose grids differ on to the most common grid
     #[arg(long, help_heading = READING)]
     align: bool,
-    /// How a table is laid out, where its header does not tell: grid, long, wide or matrix
+    /// How a table is laid out, where its header does not tell: grid, long, wide, matrix or events
     #[arg(long, help_heading = READING)]
     layout: Option<Layout>,
-    /// The columns of a long table: the modes in order, then the values. Of a wide one, the modes
+    /// The columns of a long table: the modes in order, then the values. Otherwise the modes
     #[arg(long, value_delimiter = ',', value_name = "A,B,C,VALUE", help_heading = READING)]
     columns: Option<Vec<String>>,
     /// The line of a table's header, where several could be it
@@ -38,7 +38,7 @@ pub(crate) struct Input {
     /// The decimal mark, where the numbers do not tell: point or comma
     #[arg(long, value_name = "MARK", help_heading = READING)]
     decimal: Option<Decimal>,
-    /// What entries are that the file does not list: zero (as in .tns) or missing (as in a table)
+    /// What entries are that the file does not list: zero (as among counts) or missing (as among ratings)
     #[arg(long, value_name = "MEANING", help_heading = READING)]
     unlisted: Option<Unlisted>,
     /// The encoding of text that is not UTF-8, such as windows-1252
@@ -180,15 +180,20 @@ impl Input {
 
     /// Reads and prepares the data, and tells the user what was done to it.
     pub fn read(&self) -> Outcome<Dataset> {
+        Ok(self.read_with(false)?.into_full()?)
+    }
+
+    /// As [`Input::read`], but a sparse tensor or a table of events stays a list.
+    pub fn read_contents(&self) -> Outcome<Contents> {
         self.read_with(false)
     }
 
     /// As [`Input::read`], but the files of a folder may differ in their rows.
     pub fn read_runs(&self) -> Outcome<Dataset> {
-        self.read_with(true)
+        Ok(self.read_with(true)?.into_full()?)
     }
 
-    fn read_with(&self, unequal: bool) -> Outcome<Dataset> {
+    fn read_with(&self, unequal: bool) -> Outcome<Contents> {
         let cleaning = self.cleaning()?;
         cleaning.check()?;
         let options = ReadOptions {
@@ -204,17 +209,32 @@ impl Input {
             encoding: self.encoding.clone(),
             matrix_order: self.matrix_order,
         };
+        let contents = match polyad_io::read_contents(&self.data, &options)? {
+            Contents::Listed(mut events) if cleaning.is_idle() && self.emission_in.is_none() => {
+                for (mode, slabs) in &self.select {
+                    events = events.select(mode, slabs)?;
+                }
+                for (mode, slabs) in &self.drop {
+                    events = events.without(mode, slabs)?;
+                }
+                Contents::Listed(events)
+            }
+            contents => Contents::Full(self.prepared(contents.into_full()?, &cleaning)?),
+        };
+        contents.notes().iter().for_each(|note| console::note(format_args!("note: {note}")));
+        Ok(contents)
+    }
+
+    fn prepared(&self, read: Dataset, cleaning: &Cleaning) -> Outcome<Dataset> {
         // The modes get their names first, since slabs are chosen by them.
         let naming = Cleaning { emission_in: self.emission_in, ..Cleaning::default() };
-        let mut dataset = naming.apply(polyad_io::read_mapped(&self.data, &options)?)?;
+        let mut dataset = naming.apply(read)?;
         for (mode, slabs) in &self.select {
             dataset = dataset.select(mode, slabs)?;
         }
         for (mode, slabs) in &self.drop {
             dataset = dataset.without(mode, slabs)?;
         }
-        let dataset = cleaning.apply(dataset)?;
-        dataset.notes.iter().for_each(|note| console::note(format_args!("note: {note}")));
-        Ok(dataset)
+        Ok(cleaning.apply(dataset)?)
     }
 }

@@ -3,9 +3,11 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use polyad::{Diagnostics, Options, StopReason, Tensor, require};
+use polyad::{AnyFit, Diagnostics, Options, Sparse, StopReason, Tensor, require};
 use polyad_io::output::Content;
-use polyad_io::{Context, Dataset, ModelFile, Preprocessing, ReadOptions, output};
+use polyad_io::{
+    Contents, Context, Dataset, Events, ModelFile, Preprocessing, ReadOptions, output,
+};
 use polyad_report::Extras;
 
 use crate::failure::{Failure, Outcome};
@@ -43,13 +45,23 @@ pub(crate) struct Job {
 }
 
 /// The data of a job.
-pub(crate) struct Data {
+pub(crate) enum Data {
+    Full(Full),
+    Listed(Events),
+}
+
+/// An array, with what a list cannot have.
+pub(crate) struct Full {
     read: Dataset,
     weights: Option<Dataset>,
     preprocessed: Option<(Dataset, Preprocessing)>,
 }
 
-impl Data {
+impl Full {
+    fn of(events: &Events) -> Outcome<Self> {
+        Ok(Self { read: events.to_dataset()?, weights: None, preprocessed: None })
+    }
+
     fn as_read(&self) -> Outcome<Tensor<'_>> {
         let weights = self.weights.as_ref().map(|weights| weights.values.block());
         Ok(Tensor::new(self.read.values.block(), weights)?)
@@ -61,10 +73,22 @@ impl Data {
             .as_read()?
             .with_values(self.preprocessed.as_ref().map(|done| done.0.values.block()))?)
     }
+}
+
+impl Data {
+    /// The data as an array, for work that needs every cell.
+    pub fn expanded(self) -> Outcome<Self> {
+        Ok(if let Self::Listed(events) = &self { Self::Full(Full::of(events)?) } else { self })
+    }
 
     pub fn context(&self) -> Context {
-        let preprocessing = self.preprocessed.as_ref().map(|done| done.1.clone());
-        Context { preprocessing, ..self.read.context() }
+        match self {
+            Self::Listed(events) => events.context(),
+            Self::Full(Full { read, preprocessed, .. }) => Context {
+                preprocessing: preprocessed.as_ref().map(|done| done.1.clone()),
+                ..read.context()
+            },
+        }
     }
 }
 
@@ -83,18 +107,30 @@ impl Job {
             .as_ref()
             .map(|path| polyad_io::read_mapped(path, &ReadOptions::default()))
             .transpose()?;
-        let data = self.input.read()?;
+        let preprocesses = self.center.len() + self.scale_within.len() > 0;
+        let data = match self.input.read_contents()? {
+            Contents::Listed(events) if weights.is_none() && !preprocesses => {
+                self.check_slab(events.list.shape())?;
+                return Ok((options, Data::Listed(events)));
+            }
+            contents => contents.into_full()?,
+        };
         let weights =
             weights.map(|weights| weights.arranged_like(&data.modes, None)).transpose()?;
-        let samples = data.values.shape().first().copied().unwrap_or(0);
+        self.check_slab(data.values.shape())?;
+        let preprocessed = preprocesses
+            .then(|| data.preprocessed(&self.center, &self.scale_within))
+            .transpose()?;
+        Ok((options, Data::Full(Full { read: data, weights, preprocessed })))
+    }
+
+    fn check_slab(&self, shape: &[usize]) -> Outcome {
+        let samples = shape.first().copied().unwrap_or(0);
         require!(
             self.slab.is_none_or(|slab| slab < samples),
             "--slab must be below the {samples} slabs of the first mode"
         );
-        let preprocessed = (self.center.len() + self.scale_within.len() > 0)
-            .then(|| data.preprocessed(&self.center, &self.scale_within))
-            .transpose()?;
-        Ok((options, Data { read: data, weights, preprocessed }))
+        Ok(())
     }
 
     /// Fits, and saves the model.
@@ -104,7 +140,11 @@ impl Job {
         data: &Data,
         output: &Option<PathBuf>,
     ) -> Outcome<ModelFile> {
-        let fit = options.fit_any(&data.tensor()?, &mut progress::watcher())?;
+        let watcher = &mut progress::watcher();
+        let fit = match data {
+            Data::Full(full) => options.fit_any(&full.tensor()?, watcher)?,
+            Data::Listed(events) => AnyFit::Real(options.fit_sparse(&*events.list, watcher)?),
+        };
         let model = ModelFile::in_context(fit, data.context())?;
         if let Some(path) = output {
             model.overwrite(path)?;
@@ -120,15 +160,29 @@ impl Job {
         extras: Extras<'_>,
         print: impl FnOnce(&Diagnostics) -> Outcome,
     ) -> Outcome {
-        let (tensor, context) = (data.as_read()?, data.context());
+        let expanded;
+        let full = match data {
+            _ if self.report.is_none() => None,
+            Data::Full(full) => Some(full),
+            Data::Listed(events) if Sparse::is_compact(events.list.shape(), events.list.len()) => {
+                expanded = Full::of(events)?;
+                Some(&expanded)
+            }
+            Data::Listed(_) => None,
+        };
+        let (tensor, context) = (full.map(Full::as_read).transpose()?, data.context());
         if let Some(path) = &self.report {
-            let extras =
-                Extras { data: Some(&tensor), context: Some(&context), slab: self.slab, ..extras };
+            let extras = Extras {
+                data: tensor.as_ref(),
+                context: Some(&context),
+                slab: self.slab,
+                ..extras
+            };
             let page = polyad_report::fit_page(model, extras)?;
             output::write(path, |out| out.write_all(page.as_bytes()))?;
         }
         // Checking single scans takes longer than a fit, so it waits for a report.
-        let diagnostics = model.diagnose(self.report.as_ref().map(|_| &tensor), &context)?;
+        let diagnostics = model.diagnose(tensor.as_ref(), &context)?;
         print(&diagnostics)?;
         diagnostics
             .warnings

@@ -52,7 +52,7 @@ impl Arrangement {
     }
 }
 
-fn places(given: &[Mode], wanted: &[Mode], free: Option<usize>) -> Option<Vec<usize>> {
+pub(crate) fn places(given: &[Mode], wanted: &[Mode], free: Option<usize>) -> Option<Vec<usize>> {
     let mut left: Vec<usize> = (0..wanted.len()).collect();
     let namesake = |mode: &Mode| {
         let name = mode.name.as_deref()?;

@@ -10,7 +10,7 @@ use polyad::{
     require, text, with_fit,
 };
 
-use crate::{Arrangement, Dataset, Mode, ModelFile, Preprocessing, Values};
+use crate::{Arrangement, Dataset, Events, Mode, ModelFile, Preprocessing, Values};
 
 /// The description of some data's modes, which may be empty, and its [`Dataset::sample_scales`].
 #[derive(Clone, Debug, Default, serde::Deserialize)]
@@ -160,6 +160,23 @@ impl ModelFile {
         observer: &mut dyn Observer,
     ) -> polyad::Result<Array2<c64>> {
         Ok(self.projection(values, weights, context, mode, observer)?.scores)
+    }
+
+    /// The scores of the samples of a list, which [`Events::arranged_like`] has put in order.
+    pub fn projection_sparse(
+        &self,
+        events: &Events,
+        mode: usize,
+        observer: &mut dyn Observer,
+    ) -> polyad::Result<Projection<c64>> {
+        let (AnyFit::Real(fit), None) = (&self.fit, &self.preprocessing) else {
+            let full = events.to_dataset()?;
+            return self.projection(full.values.block(), None, &full.context(), mode, observer);
+        };
+        let Projection { scores, residuals, leverage, residual_limit, leverage_limit } =
+            fit.projection_sparse(&*events.list, mode, observer)?;
+        let scores = scores.mapv(c64::from);
+        Ok(Projection { scores, residuals, leverage, residual_limit, leverage_limit })
     }
 
     /// The scores of [`ModelFile::project`], and whether the model suits each new sample.

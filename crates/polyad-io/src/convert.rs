@@ -26,11 +26,10 @@ impl Format {
             "npz" => Self::Npz,
             "mat" => Self::Mat,
             "csv" => Self::Csv,
-            "tns" => Self::Tns,
+            _ if tns::is_named(path) => Self::Tns,
             _ => {
-                return Err(
-                    fault!("the name must end in .npz, .mat, .csv, .npy or .tns").in_file(path)
-                );
+                return Err(fault!("the name must end in .npz, .mat, .csv, .npy, .tns or .tns.gz")
+                    .in_file(path));
             }
         })
     }
@@ -82,7 +81,7 @@ impl Dataset {
             Format::Mat => mat::write(out, &self.variables()),
             Format::Csv if complex => csv::write_long::<c64>(out, self),
             Format::Csv => csv::write_long::<f64>(out, self),
-            Format::Tns => tns::write(out, &self.values),
+            Format::Tns => tns::write_file(out, path, |out| tns::write(out, &self.values)),
         })?;
         let has_modes = self.modes.iter().any(|mode| *mode != Mode::default());
         let lost = [

@@ -130,12 +130,15 @@ fn distinguished(mode: &Mode, size: usize) -> Mode {
     Mode { labels: Some(labels.collect()), ..mode.clone() }
 }
 
-/// Writes data as a long table.
-pub(crate) fn write_long<T: Field>(out: &mut impl Write, data: &Dataset) -> io::Result<()> {
-    let shape = data.values.shape();
+/// Writes the heads of a long table's modes. Returns the cells of each mode's slabs.
+pub(crate) fn write_heads(
+    out: &mut impl Write,
+    modes: &[Mode],
+    shape: &[usize],
+) -> io::Result<Vec<Vec<String>>> {
     let mut taken: HashSet<String> = PARTS.into_iter().chain(["value"]).map(Into::into).collect();
     let mut columns = Vec::new();
-    for (number, (mode, &size)) in data.modes.iter().zip(shape).enumerate() {
+    for (number, (mode, &size)) in modes.iter().zip(shape).enumerate() {
         let usable =
             |name: &String| name.contains(char::is_alphabetic) && taken.insert(name.to_lowercase());
         let name = mode.name.clone().filter(usable).unwrap_or_else(|| format!("mode_{number}"));
@@ -143,15 +146,31 @@ pub(crate) fn write_long<T: Field>(out: &mut impl Write, data: &Dataset) -> io::
         write!(out, "{head},")?;
         columns.push(cells);
     }
+    Ok(columns)
+}
+
+pub(crate) fn write_row<T: Field>(
+    out: &mut impl Write,
+    columns: &[Vec<String>],
+    index: &[usize],
+    value: T,
+) -> io::Result<()> {
+    for (mode, &slab) in index.iter().enumerate() {
+        out.write_all(if mode == 0 { b"" } else { b"," })?;
+        out.write_all(columns[mode][slab].as_bytes())?;
+    }
+    write_number(out, value)?;
+    out.write_all(b"\n")
+}
+
+/// Writes data as a long table.
+pub(crate) fn write_long<T: Field>(out: &mut impl Write, data: &Dataset) -> io::Result<()> {
+    let shape = data.values.shape();
+    let columns = write_heads(out, &data.modes, shape)?;
     writeln!(out, "{}", if T::COMPLEX { PARTS.join(",") } else { "value".into() })?;
     let mut index = vec![0; shape.len()];
     for value in data.values.block().to_vec::<T>() {
-        for (mode, &slab) in index.iter().enumerate() {
-            out.write_all(if mode == 0 { b"" } else { b"," })?;
-            out.write_all(columns[mode][slab].as_bytes())?;
-        }
-        write_number(out, value)?;
-        out.write_all(b"\n")?;
+        write_row(out, &columns, &index, value)?;
         advance(&mut index, shape);
     }
     Ok(())

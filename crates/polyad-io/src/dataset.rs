@@ -83,18 +83,7 @@ impl Dataset {
     /// ```
     pub fn check(&self) -> polyad::Result<()> {
         let shape = self.values.shape();
-        require!(
-            self.modes.len() == shape.len(),
-            "{} modes are described, but the values have {}",
-            self.modes.len(),
-            shape.len()
-        );
-        for (number, (mode, &size)) in self.modes.iter().zip(shape).enumerate() {
-            require!(
-                mode.suits(size),
-                "mode {number} has {size} slabs; its axis and labels need that many entries, and the axis must be finite"
-            );
-        }
+        check_modes(&self.modes, shape)?;
         require!(
             (self.sample_scales.as_deref()).is_none_or(|scales| are_scales(scales, shape)),
             "{SCALES_NEEDED}"
@@ -126,6 +115,22 @@ impl Dataset {
     }
 }
 
+pub(crate) fn check_modes(modes: &[Mode], shape: &[usize]) -> polyad::Result<()> {
+    require!(
+        modes.len() == shape.len(),
+        "{} modes are described, but the values have {}",
+        modes.len(),
+        shape.len()
+    );
+    for (number, (mode, &size)) in modes.iter().zip(shape).enumerate() {
+        require!(
+            mode.suits(size),
+            "mode {number} has {size} slabs; its axis and labels need that many entries, and the axis must be finite"
+        );
+    }
+    Ok(())
+}
+
 pub(crate) const SCALES_NEEDED: &str = "the sample scales must be one positive number a sample";
 
 /// Whether these can be the sample scales of data of this shape.
@@ -146,14 +151,21 @@ impl std::fmt::Display for Dataset {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let kind = if self.values.is_complex() { "complex" } else { "real" };
         write!(out, "{} {kind} values", polyad::text::shape(self.values.shape()))?;
-        for (number, mode) in self.modes.iter().enumerate() {
-            let axis = mode.axis.as_deref().map(crate::interpolate::describe);
-            let parts = [mode.name.clone(), axis, mode.labels.as_ref().map(polyad::text::list)];
-            let parts: Vec<String> = parts.into_iter().flatten().collect();
-            if !parts.is_empty() {
-                write!(out, "\n  mode {number}: {}", parts.join("; "))?;
-            }
-        }
-        Ok(())
+        describe_modes(out, &self.modes)
     }
+}
+
+pub(crate) fn describe_modes(
+    out: &mut std::fmt::Formatter<'_>,
+    modes: &[Mode],
+) -> std::fmt::Result {
+    for (number, mode) in modes.iter().enumerate() {
+        let axis = mode.axis.as_deref().map(crate::interpolate::describe);
+        let parts = [mode.name.clone(), axis, mode.labels.as_ref().map(polyad::text::list)];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        if !parts.is_empty() {
+            write!(out, "\n  mode {number}: {}", parts.join("; "))?;
+        }
+    }
+    Ok(())
 }

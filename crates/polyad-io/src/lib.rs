@@ -21,6 +21,7 @@ pub mod csv;
 mod dataset;
 mod decomposition;
 mod error;
+mod events;
 pub mod fluorescence;
 mod formats;
 mod interpolate;
@@ -40,11 +41,14 @@ pub use context::Context;
 pub use dataset::{Dataset, Mode};
 pub use decomposition::{Decomposition, DecompositionFile};
 pub use error::{Error, Result};
+pub use events::{Contents, Events, listed_form};
 pub use formats::npz::save_arrays;
 pub use formats::{
-    Decimal, Direction, Layout, ReadOptions, Unlisted, files_read, read, read_bytes, read_mapped,
+    Decimal, Direction, Layout, ReadOptions, files_read, read, read_bytes, read_contents,
+    read_mapped,
 };
 pub use model_file::ModelFile;
+pub use polyad::Unlisted;
 pub use positions::named_positions;
 pub use preprocess::{Preprocessing, Term};
 pub use values::{Packing, Values};

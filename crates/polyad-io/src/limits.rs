@@ -1,13 +1,9 @@
 //! How large and how deep a file may claim to be. Each limit is checked before memory is taken.
 
-use polyad::{MAX_MODES, text};
+use polyad::{MAX_MODES, Sparse, text};
 
 use crate::error::{Parsed, fault};
 
-/// Any file may expand to this many entries: 1 GiB of `f64`.
-const FREE_ENTRIES: usize = 1 << 27;
-/// A larger array must have one entry in this many listed, so a few bytes cannot claim all memory.
-pub(crate) const MOST_EXPANSION: usize = 100;
 /// Deflate cannot shrink anything by more than this.
 pub(crate) const MOST_DEFLATION: u64 = 1032;
 /// Structs, cells and groups inside each other. People nest a handful.
@@ -30,16 +26,8 @@ pub(crate) fn entries(shape: &[usize]) -> Parsed<usize> {
 
 /// The number of entries in the full array of which a file lists only `listed`.
 pub(crate) fn expanded(shape: &[usize], listed: usize) -> Parsed<usize> {
-    match entries(shape) {
-        Ok(entries) if entries <= FREE_ENTRIES.max(listed.saturating_mul(MOST_EXPANSION)) => {
-            Ok(entries)
-        }
-        Err(fault) if shape.len() > MAX_MODES => Err(fault),
-        _ => Err(fault!(
-            "the full array would be {}, of which the file holds under 1 entry in {MOST_EXPANSION}; polyad works on full arrays, and expands such a file to at most {FREE_ENTRIES} entries",
-            text::shape(shape)
-        )),
-    }
+    Sparse::check_expansion(shape, listed)?;
+    entries(shape)
 }
 
 /// Counts the items of a nested file.

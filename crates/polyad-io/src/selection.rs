@@ -9,6 +9,24 @@ use crate::values::all_slabs;
 use crate::{Dataset, Mode, fluorescence};
 
 impl Mode {
+    /// The slabs that are left if those `wanted` are kept, or dropped, and a note that says so.
+    pub(crate) fn chosen(
+        &self,
+        (number, size): (usize, usize),
+        wanted: &[impl AsRef<str>],
+        keep: bool,
+    ) -> Result<(Vec<usize>, String)> {
+        let name = self.title(number);
+        let mut kept = self.find(size, wanted, &name)?;
+        if !keep {
+            kept.sort_unstable();
+            kept = (0..size).filter(|slab| kept.binary_search(slab).is_err()).collect();
+        }
+        require!(!kept.is_empty(), "nothing of {name} would be left");
+        let note = format!("kept {} of {size} in {name}", kept.len());
+        Ok((kept, note))
+    }
+
     /// The slabs that each of `wanted` names, in that order.
     fn find(&self, size: usize, wanted: &[impl AsRef<str>], name: &str) -> Result<Vec<usize>> {
         let mut labelled: HashMap<&str, Vec<usize>> = HashMap::new();
@@ -56,52 +74,46 @@ impl Dataset {
     /// # Ok::<(), polyad::Error>(())
     /// ```
     pub fn select(self, mode: &str, slabs: &[impl AsRef<str>]) -> Result<Self> {
-        self.narrowed(mode, slabs, |named, _| named)
+        self.narrowed(mode, slabs, true)
     }
 
     /// Drops the slabs that [`Dataset::select`] would keep.
     pub fn without(self, mode: &str, slabs: &[impl AsRef<str>]) -> Result<Self> {
-        self.narrowed(mode, slabs, |mut named, size| {
-            named.sort_unstable();
-            (0..size).filter(|slab| named.binary_search(slab).is_err()).collect()
-        })
+        self.narrowed(mode, slabs, false)
     }
 
-    fn narrowed(
-        self,
-        name: &str,
-        slabs: &[impl AsRef<str>],
-        keep: impl Fn(Vec<usize>, usize) -> Vec<usize>,
-    ) -> Result<Self> {
+    fn narrowed(self, name: &str, slabs: &[impl AsRef<str>], keep: bool) -> Result<Self> {
         self.check()?;
         let (mut data, mode) = self.with_mode(name)?;
-        let size = data.values.shape()[mode];
-        let name = data.modes[mode].name.clone().unwrap_or_else(|| format!("mode {mode}"));
-        let mut kept = all_slabs(data.values.shape());
-        kept[mode] = keep(data.modes[mode].find(size, slabs, &name)?, size);
-        require!(!kept[mode].is_empty(), "nothing of {name} would be left");
+        let (mut kept, note);
+        kept = all_slabs(data.values.shape());
+        (kept[mode], note) = data.modes[mode].chosen((mode, kept[mode].len()), slabs, keep)?;
         data.keep(&kept);
-        data.notes.push(format!("kept {} of {size} in {name}", kept[mode].len()));
+        data.notes.push(note);
         Ok(data)
     }
 
     /// The number of a mode. Emission and excitation get their names here if they lack them.
     pub(crate) fn with_mode(self, name: &str) -> Result<(Self, usize)> {
-        let is_named =
-            |mode: &Mode| mode.name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
-        let number = name.parse().ok().filter(|&number| number < self.modes.len());
-        if let Some(mode) = self.modes.iter().position(is_named).or(number) {
-            return Ok((self, mode));
+        let side = fluorescence::NAMES.iter().position(|own| own.eq_ignore_ascii_case(name));
+        match (mode_called(&self.modes, name), side) {
+            (Err(_), Some(side)) => {
+                fluorescence::oriented(self).map(|(data, modes)| (data, modes[side]))
+            }
+            (found, _) => Ok((self, found?)),
         }
-        if let Some(side) =
-            fluorescence::NAMES.iter().position(|own| own.eq_ignore_ascii_case(name))
-        {
-            let (data, modes) = fluorescence::oriented(self)?;
-            return Ok((data, modes[side]));
-        }
-        let known = (self.modes.iter().zip(0..)).map(|(mode, number): (_, usize)| {
+    }
+}
+
+/// The mode of this name, or of this number.
+pub(crate) fn mode_called(modes: &[Mode], name: &str) -> Result<usize> {
+    let is_named =
+        |mode: &Mode| mode.name.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(name));
+    let number = name.parse().ok().filter(|&number| number < modes.len());
+    modes.iter().position(is_named).or(number).ok_or_else(|| {
+        let known = (modes.iter().zip(0..)).map(|(mode, number): (_, usize)| {
             mode.name.clone().unwrap_or_else(|| number.to_string())
         });
-        Err(Error::Input(format!("there is no mode {name:?}; the modes are {}", text::list(known))))
-    }
+        Error::Input(format!("there is no mode {name:?}; the modes are {}", text::list(known)))
+    })
 }

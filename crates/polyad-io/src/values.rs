@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use memmap2::Mmap;
-use polyad::{Block, Field, NumberType};
+use polyad::{Block, Field, NumberType, Sparse};
 
 use crate::error::{Parsed, fault};
 use crate::{Error, Result, limits};
@@ -80,9 +80,26 @@ pub struct Values {
     bytes: Arc<Bytes>,
     start: usize,
     packing: Packing,
+    /// A list in place of the bytes, and whether its shape is open. It passes from a reader to
+    /// [`Contents`](crate::Contents), and never leaves this crate.
+    list: Option<(Arc<Sparse>, bool)>,
 }
 
 impl Values {
+    pub(crate) fn from_list(list: Sparse) -> Self {
+        let mut values = Self::from_reals(Vec::new(), &[0]);
+        values.packing.shape = list.shape().to_vec();
+        Self { list: Some((list.into(), false)), ..values }
+    }
+
+    pub(crate) fn opened(self, is_open: bool) -> Self {
+        Self { list: self.list.map(|(list, _)| (list, is_open)), ..self }
+    }
+
+    pub(crate) fn list(&self) -> Option<(Arc<Sparse>, bool)> {
+        self.list.clone()
+    }
+
     /// UTF-8 text as a vector of bytes, which NumPy opens without pickle.
     pub(crate) fn from_text(text: String) -> Self {
         let packing = Packing {
@@ -100,7 +117,7 @@ impl Values {
         packing: Packing,
     ) -> Parsed<Self> {
         limits::entries(&packing.shape)?;
-        let values = Self { bytes: bytes.into(), start, packing };
+        let values = Self { bytes: bytes.into(), start, packing, list: None };
         if values.try_block().is_none() {
             let (shape, found) = (
                 polyad::text::shape(&values.packing.shape),
@@ -142,7 +159,7 @@ impl Values {
         let big_endian = cfg!(target_endian = "big");
         let packing =
             Packing { number_type, big_endian, shape: shape.to_vec(), fortran_order: false };
-        Self { bytes: bytes.into(), start: 0, packing }
+        Self { bytes: bytes.into(), start: 0, packing, list: None }
     }
 
     /// Whether the numbers are in a file, and too many to copy unasked.
@@ -168,7 +185,7 @@ impl Values {
         if !matches!(*self.bytes, Bytes::Mapped(..)) || self.stays_mapped() {
             return self;
         }
-        Self { bytes: Bytes::Owned(self.bytes().to_vec()).into(), start: 0, packing: self.packing }
+        Self { bytes: Bytes::Owned(self.bytes().to_vec()).into(), start: 0, ..self }
     }
 
     /// The numbers in C order without a copy, if they are `f64` that nothing else shares.
@@ -239,7 +256,7 @@ impl Values {
             advance(&mut index, &shape);
         }
         let packing = Packing { shape, fortran_order: false, ..self.packing };
-        Self { bytes: Bytes::Owned(bytes).into(), start: 0, packing }
+        Self { bytes: Bytes::Owned(bytes).into(), start: 0, packing, list: None }
     }
 
     fn try_block(&self) -> Option<Block<'_>> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use polyad::{AnyFit, RankSelection, Split, SplitHalf, with_fit};
+use polyad::{AnyFit, Projection, RankSelection, Split, SplitHalf, c64, with_fit};
 use polyad_io::Context;
 use polyad_io::output::Content;
 use polyad_report::Extras;
@@ -94,7 +94,14 @@ pub(crate) fn project<'py>(
     let (values, weights) = (data.0.block(), data.1.as_ref().map(Borrowed::block));
     let found = py.detach(|| model.0.projection(values, weights, &context, mode, &mut watcher));
     watcher.raised.map_or(Ok(()), Err)?;
-    let found = found?;
+    projected(py, model, found?)
+}
+
+pub(crate) fn projected<'py>(
+    py: Python<'py>,
+    model: &Fitted,
+    found: Projection<c64>,
+) -> Outcome<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
     let scores = if matches!(model.0.fit, AnyFit::Real(_)) {
         to_numpy(py, found.scores.mapv(|score| score.re))
     } else {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
 use polyad_io::fluorescence::{self, Absorbance, Cleaning, Correction};
 use polyad_io::{
-    Arrangement, Dataset, Mode, ModelFile, Packing, Preprocessing, ReadOptions, Values,
+    Arrangement, Contents, Dataset, Mode, ModelFile, Packing, Preprocessing, ReadOptions, Values,
 };
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -15,6 +15,7 @@ use crate::arrays::{Borrowed, to_numpy};
 use crate::errors::{Outcome, invalid};
 use crate::fit::Fitted;
 use crate::options::whole;
+use crate::sparse::List;
 
 /// A dataset. NumPy views its values in place, and keeps this object alive meanwhile.
 #[pyclass(frozen, module = "polyad._core")]
@@ -33,7 +34,7 @@ impl Data {
     }
 }
 
-/// The values, as an array or as [`Data`], and their modes, notes and sample scales.
+/// The values, as an array, as [`Data`] or as a [`List`], and their modes, notes and sample scales.
 type Parts<'py> = (Bound<'py, PyAny>, Bound<'py, PyAny>);
 
 fn parts(py: Python<'_>, data: Dataset) -> Outcome<Parts<'_>> {
@@ -202,7 +203,13 @@ enum Scans<'py> {
 #[pyfunction]
 fn read<'py>(py: Python<'py>, path: PathBuf, settings: &Bound<'_, PyAny>) -> Outcome<Parts<'py>> {
     let options: ReadOptions = depythonize(settings)?;
-    parts(py, py.detach(|| polyad_io::read_mapped(&path, &options))?)
+    match py.detach(|| polyad_io::read_contents(&path, &options))? {
+        Contents::Full(data) => parts(py, data),
+        Contents::Listed(events) => {
+            let description = pythonize(py, &(&events.modes, &events.notes, ()))?;
+            Ok((Bound::new(py, List::from(events))?.into_any(), description))
+        }
+    }
 }
 
 #[pyfunction]

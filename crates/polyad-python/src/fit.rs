@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
+use numpy::PyReadonlyArray2;
 use polyad::{AnyFit, Observer, Progress, with_fit};
 use polyad_io::ModelFile;
 use pyo3::IntoPyObjectExt;
@@ -14,7 +15,7 @@ use pythonize::{depythonize, pythonize};
 use crate::arrays::{Observed, tensor, to_numpy};
 use crate::errors::{Outcome, Raised};
 use crate::observer::{Watcher, interruptible};
-use crate::options::options;
+use crate::options::{options, whole};
 use crate::remote::{Data, Given};
 
 /// A fit and the description of its modes.
@@ -39,6 +40,28 @@ impl Fitted {
             return Ok(to_numpy(py, py.detach(|| done.restore(&(&fit.model.to_tensor()).into()))?));
         }
         Ok(with_fit!(&self.0.fit, fit => to_numpy(py, py.detach(|| fit.model.to_tensor()))))
+    }
+
+    /// The model at each row of `coords`.
+    fn at<'py>(&self, coords: PyReadonlyArray2<'py, i64>) -> Outcome<Bound<'py, PyAny>> {
+        polyad::require!(
+            self.0.preprocessing.is_none(),
+            "the model is that of centred or scaled data; index its to_tensor() instead"
+        );
+        let (py, coords) = (coords.py(), coords.as_array());
+        Ok(with_fit!(&self.0.fit, fit => to_numpy(py, py.detach(|| fit.model.at_rows(coords))?)))
+    }
+
+    fn top(&self, mode: usize, count: &Bound<'_, PyAny>) -> Outcome<Vec<Vec<usize>>> {
+        Ok(with_fit!(&self.0.fit, fit => fit.model.top(mode, whole("n", count)?))?)
+    }
+
+    fn shape(&self) -> Vec<usize> {
+        self.0.fit.shape()
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.0.fit.summary().sparse.is_some()
     }
 
     fn summary<'py>(&self, py: Python<'py>) -> Outcome<Bound<'py, PyAny>> {

@@ -11,6 +11,7 @@ mod observer;
 mod options;
 mod remote;
 mod signals;
+mod sparse;
 mod speech;
 mod study;
 mod theory;
@@ -42,6 +43,8 @@ mod _core {
     use super::observer::Progress;
     #[pymodule_export]
     use super::remote::{answer, combine};
+    #[pymodule_export]
+    use super::sparse::{List, fit_sparse, select_rank_sparse};
     #[pymodule_export]
     use super::study::{Findings, simulate, study};
     #[pymodule_export]

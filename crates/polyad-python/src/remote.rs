@@ -20,13 +20,13 @@ enum Request<'a, T: Field> {
     Sample(Reading, Selection),
 }
 
-type Answer<V> = Result<V, PassError>;
+pub(crate) type Answer<V> = Result<V, PassError>;
 
-fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_vec(value).expect("requests and answers are plain data")
 }
 
-fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Answer<V> {
+pub(crate) fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Answer<V> {
     postcard::from_bytes(bytes).map_err(|error| {
         PassError::Source(format!(
             "a message is damaged ({error}); do all workers have this version of polyad?"
@@ -88,11 +88,11 @@ impl Data<'_> {
         self.raised().is_some_and(|raised| raised.is_some())
     }
 
-    fn ask<T: Field, V: DeserializeOwned>(
-        &self,
-        ask: &Py<PyAny>,
-        request: &Request<'_, T>,
-    ) -> Answer<V> {
+    /// The answer of data that Python reaches for us.
+    pub fn reply<V: DeserializeOwned>(&self, request: &impl Serialize) -> Answer<V> {
+        let Self::Remote(_, ask, _) = self else {
+            return Err(PassError::Source("the data is not partitioned".into()));
+        };
         Python::attach(|py| {
             let reply = ask
                 .call1(py, (encode(request),))
@@ -123,15 +123,15 @@ impl<T: Field> Source<T> for Data<'_> {
     fn run(&self, pass: &Pass<'_, T>, threads: Threads) -> Answer<Sums<T>> {
         match self {
             Self::Local(tensor) => tensor.run(pass, threads),
-            Self::Remote(_, ask, _) => self.ask(ask, &Request::Pass(pass.clone())),
+            Self::Remote(..) => self.reply(&Request::Pass(pass.clone())),
         }
     }
 
     fn sample(&self, reading: &Reading, selection: &Selection) -> Answer<Entries<T>> {
         match self {
             Self::Local(tensor) => tensor.sample(reading, selection),
-            Self::Remote(_, ask, _) => {
-                self.ask(ask, &Request::<T>::Sample(reading.clone(), selection.clone()))
+            Self::Remote(..) => {
+                self.reply(&Request::<T>::Sample(reading.clone(), selection.clone()))
             }
         }
     }

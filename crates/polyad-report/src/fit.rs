@@ -12,12 +12,15 @@ use crate::page::{MOST_ROWS, grid, page, table};
 use crate::plot::{annotated, plot};
 use crate::residuals::{residual_density, slab_maps};
 use crate::validation::{overlay, rank_evidence};
+use crate::{labels, sparse};
 
 /// The most components that are plotted, and outliers that are listed.
 pub(crate) const MOST_COMPONENTS: usize = 12;
-const MOST_OUTLIERS: usize = 10;
+pub(crate) const MOST_OUTLIERS: usize = 10;
 /// The most samples that are named in the plot of their influence.
 const MOST_NAMED: usize = 12;
+/// A mode with more labels than this has its leading ones listed.
+const FEW_LABELS: usize = 30;
 
 /// What a page shows beside the model.
 #[derive(Clone, Copy, Default)]
@@ -51,6 +54,12 @@ impl Described<'_> {
         }
     }
 
+    /// A slab's label or position, or else its number.
+    pub fn label(&self, slab: usize) -> String {
+        let is_named = self.mode.labels.is_some() || self.mode.axis.is_some();
+        if is_named { self.mode.slab_name(slab) } else { slab.to_string() }
+    }
+
     pub fn slab(&self, slab: usize) -> String {
         match (&self.mode.labels, &self.mode.axis) {
             (Some(labels), _) => format!("{slab} ({})", text::shortened(&labels[slab])),
@@ -76,7 +85,7 @@ pub(crate) fn described<'a>(modes: &'a [Mode], shape: &[usize]) -> Vec<Described
 /// The name of a real view of a loading, and the view.
 type Part<T> = (&'static str, fn(T) -> f64);
 
-fn loadings<T: Field>(fit: &Fit<T>, modes: &[Described<'_>]) -> Vec<Html> {
+pub(crate) fn loadings<T: Field>(fit: &Fit<T>, modes: &[Described<'_>]) -> Vec<Html> {
     let parts: &[Part<T>] = if T::COMPLEX {
         &[("modulus", T::abs), ("real part", T::re)]
     } else {
@@ -103,6 +112,9 @@ fn loadings<T: Field>(fit: &Fit<T>, modes: &[Described<'_>]) -> Vec<Html> {
         plot(&figure)
     };
     (0..modes.len())
+        .filter(|&at| {
+            fit.summary.sparse.is_none() || modes[at].positions.len() <= sparse::MOST_PLOTTED
+        })
         .flat_map(|at| parts.iter().map(move |&part| (at, part)))
         .map(|(at, part)| draw(at, part))
         .collect()
@@ -218,6 +230,14 @@ fn body<T: Field>(
         .data
         .map(|data| slab_maps(fit, data, modes, extras.slab.or(worst).unwrap_or(0)))
         .transpose()?;
+    if let Some(list) = &summary.sparse {
+        return Ok(sparse::body((fit, list), &found, modes, (extras, maps)));
+    }
+    let weights: Vec<_> = shown.weights().iter().map(|&weight| text::number(weight)).collect();
+    let is_crowded = |own: &Described<'_>| {
+        own.mode.labels.as_ref().is_some_and(|labels| labels.len() > FEW_LABELS)
+    };
+    let leaders = with_fit!(shown, shown => labels::leading(&shown.model, modes, is_crowded, ("weight", &weights)));
     let density = extras.data.map(|data| residual_density(fit, data)).transpose()?.flatten();
     let (influence, outlying) = samples(fit, &found, &modes[0]);
     let (history, outliers) = (convergence(summary), largest_outliers(summary, modes, T::COMPLEX));
@@ -235,10 +255,11 @@ fn body<T: Field>(
         @if let Some(components) = crate::fluorescence::components(model, modes) { (components) }
         h2 { "Loadings" }
         p {
-            "Columns have unit norm. The weights are " (text::list(shown.weights().iter().map(|&weight| text::number(weight)))) "."
+            "Columns have unit norm. The weights are " (text::list(&weights)) "."
             @if fit.model.rank() > MOST_COMPONENTS { " The first " (MOST_COMPONENTS) " components are shown." }
         }
         (grid(with_fit!(shown, shown => loadings(shown, modes))))
+        @if let Some(leaders) = leaders { (leaders) }
         @if let Some(maps) = maps { h2 { "Data, model and residual" } (maps) }
         h2 { "Quality of the fit" }
         (grid(density.into_iter().chain([influence, plot(&history)])))

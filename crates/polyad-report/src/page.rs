@@ -17,6 +17,7 @@ svg{width:100%;height:auto;font-size:12px}svg text{fill:#39434f}image{image-rend
 .legend i{display:inline-block;margin-right:.3rem;vertical-align:middle}\
 .scroll{overflow-x:auto}table{border-collapse:collapse;font-size:.88rem;font-variant-numeric:tabular-nums}\
 th,td{padding:.15rem .7rem;border-bottom:1px solid #e6e9ee;text-align:left}.number{text-align:right}\
+.labels td{vertical-align:top}.label{display:inline-block;margin-right:.6rem}.label small{color:#6b7686}\
 .warning{background:#fff6e0;border-left:4px solid #e69f00;padding:.4rem .8rem}";
 
 /// A whole page.

@@ -29,11 +29,12 @@ pub(crate) fn rank_evidence(selection: &RankSelection) -> Html {
     let mut halves = Figure::new("Split-half agreement", "rank", "worst congruence");
     halves.add("", Style::Line, curve(|found| found.split_half));
     let measured = selection.evidence.iter().filter(|found| found.split_half.is_some()).count();
+    let has_core = selection.evidence.iter().any(|found| found.core_consistency.is_some());
     html! {
         h2 { "Rank" }
         p { "Rank " (selection.rank) " is recommended: " (selection.reason) "." }
         @for warning in &selection.warnings { p.warning { (warning) } }
-        (grid([error, core].iter().chain((measured > 1).then_some(&halves)).map(plot)))
+        (grid([&error].into_iter().chain(has_core.then_some(&core)).chain((measured > 1).then_some(&halves)).map(plot)))
     }
 }
 

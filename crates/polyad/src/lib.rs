@@ -21,7 +21,7 @@
 //! ```
 
 // Each module uses only those before it: source, multilinear, noise, optim, constraint, cp, track.
-// Beside these, tucker and parafac2 stand on surrogate.
+// Beside these, tucker and parafac2 stand on surrogate, and sparse on cp.
 mod constraint;
 mod cp;
 mod error;
@@ -33,6 +33,7 @@ mod optim;
 pub mod parafac2;
 pub mod random;
 pub mod source;
+pub mod sparse;
 mod surrogate;
 #[doc(hidden)]
 pub mod text;
@@ -69,6 +70,7 @@ pub use optim::trace::{Attempt, Fate, Trace};
 pub use parafac2::{Parafac2, Parafac2Fit};
 pub use polyad_kernel::{Block, Element, Field, MAX_MODES, NumberType, Threads, c32, c64};
 pub use source::Tensor;
+pub use sparse::{Sparse, Unlisted};
 pub use surrogate::Controls;
 pub use tucker::{Tucker, TuckerFit};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use polyad::ndarray::{Array2, ArrayView2};
 use polyad_io::output::Content;
-use polyad_io::{Dataset, Mode, ModelFile, csv, fluorescence, output};
+use polyad_io::{Contents, Dataset, Mode, ModelFile, csv, fluorescence, output};
 
 use crate::console;
 use crate::failure::Outcome;
@@ -40,7 +40,7 @@ impl Command {
 pub(crate) struct Convert {
     #[command(flatten)]
     input: Input,
-    /// Where to write the data: .npz, .mat, .csv (a long table), .npy or .tns
+    /// Where to write the data: .npz, .mat, .csv (a long table), .npy, .tns or .tns.gz
     #[arg(short, long, help_heading = None)]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -55,13 +55,18 @@ impl Convert {
             Dataset::check_output(path, &inputs)?;
             self.outputs.check(&[(Content::Data, Some(path))], &inputs)?;
         }
-        let data = self.input.read()?;
+        let data = self.input.read_contents()?;
         if let Some(path) = &self.output {
-            data.overwrite(path)?
-                .iter()
-                .for_each(|note| console::note(format_args!("note: {note}")));
+            let notes = match &data {
+                Contents::Full(data) => data.overwrite(path)?,
+                Contents::Listed(events) => events.overwrite(path)?,
+            };
+            notes.iter().for_each(|note| console::note(format_args!("note: {note}")));
         }
-        console::result(data)
+        match data {
+            Contents::Full(data) => console::result(data),
+            Contents::Listed(events) => console::result(events),
+        }
     }
 }
 

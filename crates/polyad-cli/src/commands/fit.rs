@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use polyad::{Diagnostics, Summary};
+use polyad::{Diagnostics, Summary, text, with_fit};
+use polyad_io::ModelFile;
 
 use crate::console;
 use crate::failure::Outcome;
@@ -36,6 +37,25 @@ struct Printed<'a> {
     diagnostics: &'a Diagnostics,
 }
 
+/// For a sparse tensor, a line for each component with its leading labels in each named mode.
+fn leaders(model: &ModelFile) -> String {
+    const LABELS: usize = 3;
+    let is_named = |&at: &usize| model.modes[at].labels.is_some() || model.modes[at].axis.is_some();
+    let named = (0..model.modes.len()).filter(|_| model.fit.summary().sparse.is_some());
+    let mut lines = vec![String::new(); model.fit.weights().len()];
+    for at in named.filter(is_named) {
+        let (mode, top) =
+            (&model.modes[at], with_fit!(&model.fit, fit => fit.model.top(at, LABELS)));
+        let shown = |name: String| text::shortened_to(&name, 12).replace(char::is_control, " ");
+        for (line, slabs) in lines.iter_mut().zip(top.unwrap_or_default()) {
+            let labels = text::list(slabs.into_iter().map(|slab| shown(mode.slab_name(slab))));
+            *line += &format!("  {}: {labels};", shown(mode.title(at)));
+        }
+    }
+    let lines = lines.iter().enumerate().filter(|(_, line)| !line.is_empty());
+    lines.map(|(f, line)| format!("\n  component {f:<4}{}", line.trim_end_matches(';'))).collect()
+}
+
 impl Fit {
     pub fn run(self) -> Outcome {
         let (options, data) = self.job.prepare(self.rank, &self.output)?;
@@ -44,7 +64,11 @@ impl Fit {
         self.job.conclude(&model, &data, Default::default(), |diagnostics| {
             if !self.job.json {
                 let trace = self.trace.then(|| format!("\n\n{}", fit.summary().trace));
-                return console::result(format_args!("{fit}{}", trace.unwrap_or_default()));
+                return console::result(format_args!(
+                    "{fit}{}{}",
+                    leaders(&model),
+                    trace.unwrap_or_default()
+                ));
             }
             console::json(&Printed {
                 rank: self.rank,

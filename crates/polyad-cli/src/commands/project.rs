@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use polyad::ndarray::Array1;
 use polyad::{AnyFit, c64, text};
 use polyad_io::output::Content;
-use polyad_io::{Decomposition, DecompositionFile, Mode, ModelFile, csv, output};
+use polyad_io::{Contents, Decomposition, DecompositionFile, Mode, ModelFile, csv, output};
 
 use crate::console;
 use crate::failure::Outcome;
@@ -63,15 +63,26 @@ impl Project {
     }
 
     fn scores(&self) -> Outcome<Vec<u8>> {
-        let (model, data) = (ModelFile::load(&self.model)?, self.input.read()?);
-        let data = data.arranged_like(&model.modes, Some(self.mode))?;
-        let found =
-            model.projection(data.values.block(), None, &data.context(), self.mode, &mut ())?;
-        let rows = if data.modes.len() == model.modes.len() {
-            data.modes[self.mode].clone()
-        } else {
-            Mode::default()
+        let (model, mode) = (ModelFile::load(&self.model)?, self.mode);
+        let (found, modes) = match self.input.read_contents()? {
+            Contents::Listed(events) if events.modes.len() == model.modes.len() => {
+                let told = events.notes.len();
+                let events = events.arranged_like(&model.modes, &model.fit.shape(), Some(mode))?;
+                events.notes[told..]
+                    .iter()
+                    .for_each(|note| console::note(format_args!("note: {note}")));
+                (model.projection_sparse(&events, mode, &mut ())?, events.modes)
+            }
+            contents => {
+                let data = contents.into_full()?.arranged_like(&model.modes, Some(mode))?;
+                (
+                    model.projection(data.values.block(), None, &data.context(), mode, &mut ())?,
+                    data.modes,
+                )
+            }
         };
+        let rows =
+            if modes.len() == model.modes.len() { modes[mode].clone() } else { Mode::default() };
         let (mut scores, mut text) = (found.scores, Vec::new());
         let mut columns = csv::components(scores.ncols());
         let measures = [

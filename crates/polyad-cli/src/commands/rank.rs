@@ -6,7 +6,7 @@ use polyad::Options;
 use polyad_report::Extras;
 
 use crate::failure::Outcome;
-use crate::job::Job;
+use crate::job::{Data, Job};
 use crate::{console, progress};
 
 #[derive(clap::Args)]
@@ -25,7 +25,12 @@ pub(crate) struct Rank {
 impl Rank {
     pub fn run(self) -> Outcome {
         let (options, data) = self.job.prepare(self.max_rank, &self.output)?;
-        let selection = options.select_rank(&data.tensor()?, &mut progress::watcher())?;
+        let selection = match &data {
+            Data::Full(full) => options.select_rank(&full.tensor()?, &mut progress::watcher())?,
+            Data::Listed(events) => {
+                options.select_rank_sparse(&*events.list, &mut progress::watcher())?
+            }
+        };
         if self.job.json { console::json(&selection) } else { console::result(&selection) }?;
         selection
             .warnings

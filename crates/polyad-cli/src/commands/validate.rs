@@ -6,7 +6,7 @@ use polyad::{Arrival, Split, SplitHalf, with_fit};
 use polyad_report::Extras;
 
 use crate::failure::Outcome;
-use crate::job::Job;
+use crate::job::{Data, Job};
 use crate::{console, progress};
 
 #[derive(clap::Args)]
@@ -44,12 +44,14 @@ struct Printed<'a> {
 impl Validate {
     pub fn run(self) -> Outcome {
         let (options, data) = self.job.prepare(self.rank, &self.output)?;
+        let data = data.expanded()?;
+        let Data::Full(full) = &data else { unreachable!("the data is expanded") };
         let split = if self.groups.is_empty() {
             Split::Halves(self.splits)
         } else {
             Split::Groups(self.groups)
         };
-        let (model, tensor) = (self.job.fit(&options, &data, &self.output)?, data.tensor()?);
+        let (model, tensor) = (self.job.fit(&options, &data, &self.output)?, full.tensor()?);
         let (fitted, watcher) = (model.as_fitted(&data.context())?, &mut progress::watcher());
         let (halves, starts) = with_fit!(&fitted.fit, fit => (
             options.split_half(&tensor, &fit.model, self.mode, &split, watcher)?,

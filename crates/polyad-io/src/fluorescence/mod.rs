@@ -145,6 +145,23 @@ impl Cleaning {
         Ok(())
     }
 
+    /// Whether it leaves all data as it is.
+    pub fn is_idle(&self) -> bool {
+        !self.needs_stack() && self.saturation.is_none() && !self.normalize
+    }
+
+    fn corrects(&self) -> bool {
+        self.has_blanks()
+            || self.absorbance.is_some()
+            || self.dilutions().next().is_some()
+            || self.corrections().next().is_some()
+    }
+
+    fn needs_stack(&self) -> bool {
+        let crops = self.emission.is_some() || self.excitation.is_some();
+        crops || self.corrects() || self.masks_scatter() || self.emission_in.is_some()
+    }
+
     fn has_blanks(&self) -> bool {
         self.blank.is_some() || self.batches.iter().any(|own| own.blank.is_some())
     }
@@ -168,21 +185,16 @@ impl Cleaning {
     pub fn apply(&self, mut data: Dataset) -> Result<Dataset> {
         self.check()?;
         data.check()?;
-        let crops = self.emission.is_some() || self.excitation.is_some();
         let dilutes = self.dilutions().next().is_some();
-        let corrects = self.has_blanks()
-            || self.absorbance.is_some()
-            || dilutes
-            || self.corrections().next().is_some();
         require!(
-            data.sample_scales.is_none() || !(corrects || self.saturation.is_some()),
+            data.sample_scales.is_none() || !(self.corrects() || self.saturation.is_some()),
             "the samples are already normalised; corrections and saturation need the measured values"
         );
         if let Some(level) = self.saturation {
             let masked = stack::mask_saturated(&mut data, level)?;
             data.notes.push(format!("masked {masked} saturated values"));
         }
-        if crops || corrects || self.masks_scatter() || self.emission_in.is_some() {
+        if self.needs_stack() {
             let mut stack = Stack::new(data, self.emission_in)?;
             let blanks =
                 self.has_blanks().then(|| blanks::Blanks::new(self, &mut stack)).transpose()?;

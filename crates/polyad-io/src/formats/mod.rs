@@ -17,17 +17,18 @@ mod toolbox;
 pub(crate) mod variables;
 
 use std::cell::RefCell;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
-use polyad::named;
+use polyad::{Unlisted, named};
 use serde::Deserialize;
 
 use self::aqualog::Role;
-use crate::error::{Parsed, fault};
+use crate::error::{Fault, Parsed, fault};
 use crate::values::Bytes;
-use crate::{Dataset, Result};
+use crate::{Contents, Dataset, Result};
 
 named! {
     /// How a table of text or a spreadsheet is laid out.
@@ -40,6 +41,8 @@ named! {
         Wide = "wide",
         /// Numbers alone.
         Matrix = "matrix",
+        /// A row for each event, with a column for each mode and perhaps one of counts.
+        Events = "events",
     }
 }
 
@@ -50,16 +53,6 @@ named! {
         Point = "point",
         /// `1.234,5`
         Comma = "comma",
-    }
-}
-
-named! {
-    /// What an entry is that a list of entries leaves out.
-    pub enum Unlisted as "meaning of unlisted entries" {
-        /// It is zero, as is usual in a sparse tensor.
-        Zero = "zero",
-        /// It was not measured, as is usual in a long table.
-        Missing = "missing",
     }
 }
 
@@ -136,13 +129,28 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Dataset> {
 
 /// As [`read`], but values of any size may stay in their file.
 pub fn read_mapped(path: &Path, options: &ReadOptions) -> Result<Dataset> {
-    if crate::sigmf::is_recording(path) {
-        return crate::sigmf::read(path);
-    }
-    if path.is_dir() {
-        return folder::read(path, &[Role::Sample, Role::Processed], options);
-    }
-    parse(Bytes::of_file(path)?, &extension(path), options).map_err(|fault| fault.in_file(path))
+    read_contents(path, options)?.into_full().map_err(|error| Fault::from(error).in_file(path))
+}
+
+/// As [`read_mapped`], but a sparse tensor or a table of events stays a list, whatever its shape.
+///
+/// ```
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("log.tns");
+/// std::fs::write(&path, "1 1 1 2\n90000 70000 800 1\n")?;
+/// let polyad_io::Contents::Listed(events) = polyad_io::read_contents(&path, &Default::default())? else { panic!() };
+/// assert_eq!(events.list.shape(), [90000, 70000, 800]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn read_contents(path: &Path, options: &ReadOptions) -> Result<Contents> {
+    let data = if crate::sigmf::is_recording(path) {
+        crate::sigmf::read(path)?
+    } else if path.is_dir() {
+        folder::read(path, &[Role::Sample, Role::Processed], options)?
+    } else {
+        unpacked(Bytes::of_file(path)?, path, options).map_err(|fault| fault.in_file(path))?
+    };
+    Ok(data.into())
 }
 
 /// Reads the content of a file. Its `name` tells a `.tns` file from a table, and appears in errors.
@@ -153,7 +161,9 @@ pub fn read_mapped(path: &Path, options: &ReadOptions) -> Result<Dataset> {
 /// # Ok::<(), polyad_io::Error>(())
 /// ```
 pub fn read_bytes(content: Vec<u8>, name: &Path, options: &ReadOptions) -> Result<Dataset> {
-    parse(Bytes::Owned(content), &extension(name), options).map_err(|fault| fault.in_file(name))
+    unpacked(Bytes::Owned(content), name, options)
+        .and_then(expanded)
+        .map_err(|fault| fault.in_file(name))
 }
 
 /// `path`, and for a folder the files in it that [`read`] opens. No output may replace these.
@@ -178,6 +188,31 @@ pub(crate) fn extension(path: &Path) -> String {
 /// The text of a file. A byte order mark overrules `encoding`.
 fn decode<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> std::borrow::Cow<'a, str> {
     encoding.decode(bytes).0
+}
+
+/// A reader's result as a full array.
+fn expanded(data: Dataset) -> Parsed<Dataset> {
+    Ok(Contents::from(data).into_full()?)
+}
+
+/// Reads a file, which gzip may have packed if its name says so.
+fn unpacked(bytes: Bytes, name: &Path, options: &ReadOptions) -> Parsed<Dataset> {
+    if extension(name) != "gz" {
+        return parse(bytes, &extension(name), options);
+    }
+    let mut content = Vec::new();
+    // Browsers unpack a download, and keep its name.
+    if bytes.starts_with(b"\x1f\x8b") {
+        let (mut packed, mut room) = (flate2::read::MultiGzDecoder::new(&bytes[..]), 1 << 26);
+        let damaged = |error| fault!("the gzip file is cut short or damaged: {error}");
+        while packed.by_ref().take(room).read_to_end(&mut content).map_err(damaged)? > 0 {
+            room = content.len() as u64;
+            polyad::memory::check("unpacking this file", 2.0 * room as f64)?;
+        }
+    } else {
+        content.extend_from_slice(&bytes);
+    }
+    parse(Bytes::Owned(content), &extension(&name.with_extension("")), options)
 }
 
 fn parse(bytes: Bytes, extension: &str, options: &ReadOptions) -> Parsed<Dataset> {

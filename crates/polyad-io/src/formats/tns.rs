@@ -2,11 +2,12 @@
 //! values or a list of entries. FROSTT has only the list: indices from 1 and a value on each line.
 
 use std::io::{self, Write};
+use std::path::Path;
 
-use polyad::text;
+use polyad::{Sparse, text};
 
-use super::sparse::Entries;
-use super::{Direction, ReadOptions};
+use super::sparse::{Entries, narrow};
+use super::{Direction, ReadOptions, extension};
 use crate::error::{Parsed, fault};
 use crate::{Dataset, Values, limits};
 
@@ -104,14 +105,14 @@ fn dense<'a>(
 }
 
 fn sparse<'a>(
-    lines: impl Iterator<Item = Line<'a>>,
+    lines: impl Iterator<Item = Line<'a>> + Clone,
     shape: Option<Vec<usize>>,
     stated: Option<usize>,
     options: &ReadOptions,
 ) -> Parsed<Dataset> {
     let (mut indices, mut values, mut words) = (Vec::new(), Vec::new(), Vec::new());
     let mut modes = shape.as_ref().map(Vec::len);
-    for (line, text) in lines {
+    for (line, text) in lines.clone() {
         words.clear();
         words.extend(text.split_whitespace());
         let modes = *modes.get_or_insert(words.len().max(3) - 1);
@@ -121,20 +122,58 @@ fn sparse<'a>(
             ));
         }
         for word in &words[..modes] {
-            indices.push(count(line, word)?);
+            indices.push(narrow(count(line, word)?));
         }
         values.push(value(line, words[modes])?);
     }
     if let Some(stated) = stated.filter(|&stated| stated != values.len()) {
         return Err(mismatch(stated, values.len()));
     }
-    Entries::listed(shape, modes.unwrap_or(0), indices, values).expand(options)
+    let place = |entry| format!("line {}", lines.clone().nth(entry).map_or(0, |line| line.0));
+    Entries { shape, modes: modes.unwrap_or(0), indices, values, base: None }.read(options, &place)
+}
+
+/// Whether a name ends in `.tns` or `.tns.gz`.
+pub(crate) fn is_named(path: &Path) -> bool {
+    let is_packed = extension(path) == "gz";
+    (if is_packed { extension(&path.with_extension("")) } else { extension(path) }) == "tns"
+}
+
+/// Has `content` write to `out`, through gzip if the `path` asks for that.
+pub(crate) fn write_file(
+    out: &mut impl Write,
+    path: &Path,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    if extension(path) != "gz" {
+        return content(out);
+    }
+    let mut packed = io::BufWriter::new(flate2::write::GzEncoder::new(out, Default::default()));
+    content(&mut packed)?;
+    packed.into_inner()?.finish().map(drop)
+}
+
+fn write_header(out: &mut dyn Write, word: &str, shape: &[usize]) -> io::Result<()> {
+    let shape: Vec<String> = shape.iter().map(usize::to_string).collect();
+    writeln!(out, "{word}\n{}\n{}", shape.len(), shape.join(" "))
+}
+
+/// Writes a list in the Tensor Toolbox's sparse form.
+pub(crate) fn write_list(out: &mut dyn Write, list: &Sparse) -> io::Result<()> {
+    write_header(out, "sptensor", list.shape())?;
+    let mut written = writeln!(out, "{}", list.len());
+    list.for_each(|index, value| {
+        if written.is_ok() {
+            let indices = index.iter().try_for_each(|at| write!(out, "{} ", at + 1));
+            written = indices.and_then(|()| writeln!(out, "{value:?}"));
+        }
+    });
+    written
 }
 
 /// Writes real values in the Tensor Toolbox's dense form.
-pub(crate) fn write(out: &mut impl Write, values: &Values) -> io::Result<()> {
-    let shape: Vec<String> = values.shape().iter().map(usize::to_string).collect();
-    writeln!(out, "tensor\n{}\n{}", shape.len(), shape.join(" "))?;
+pub(crate) fn write(out: &mut dyn Write, values: &Values) -> io::Result<()> {
+    write_header(out, "tensor", values.shape())?;
     let columns = values.clone().transposed().block().to_vec::<f64>();
     columns.iter().try_for_each(|value| writeln!(out, "{value:?}"))
 }

@@ -5,7 +5,7 @@
 use polyad::text;
 
 use super::ReadOptions;
-use super::sparse::Entries;
+use super::sparse::{Entries, narrow};
 use super::variables::{Fields, Item, field};
 use crate::error::{Parsed, fault};
 use crate::values::all_slabs;
@@ -40,7 +40,7 @@ fn stated_shape(fields: &Fields<'_>) -> Option<Vec<usize>> {
 pub(crate) fn shape(class: Option<&str>, fields: &Fields<'_>) -> Option<Vec<usize>> {
     match field(fields, "data") {
         _ if is_sparse(class, fields) => {
-            stated_shape(fields).or_else(|| Some(entries(fields).ok()?.shape))
+            stated_shape(fields).or_else(|| Some(entries(fields).ok()?.shape()))
         }
         Some(Item::Numbers(shape, _)) if is_dataset(class, fields) => Some(shape.clone()),
         _ if class == Some("tensor") => stated_shape(fields),
@@ -87,7 +87,8 @@ fn entries(fields: &Fields<'_>) -> Parsed<Entries> {
         (Some(indices), Some(values))
             if values.is_empty() || subs.shape() == [values.len(), modes] =>
         {
-            Ok(Entries::listed(stated, modes, indices, values))
+            let indices = indices.into_iter().map(narrow).take(values.len() * modes).collect();
+            Ok(Entries { shape: stated, modes, indices, values, base: None })
         }
         _ => Err(fault!("a sparse tensor needs real vals, and a row of whole subs for each")),
     }
@@ -107,7 +108,7 @@ pub(crate) fn read(
     options: &ReadOptions,
 ) -> Parsed<Dataset> {
     if is_sparse(class, fields) {
-        entries(fields)?.expand(options)
+        entries(fields)?.read(options, &|entry| format!("row {} of subs", entry + 1))
     } else if is_dataset(class, fields) {
         dataset(fields, options)
     } else {

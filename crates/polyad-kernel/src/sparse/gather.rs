@@ -66,7 +66,9 @@ impl<'a> Gather<'a> {
 
     pub fn run(&self, window: &Window, job: Job<'_>) {
         let (slabs, entries, pitch) = (window.slabs.len(), window.entries.len(), pitch(self.rank));
-        assert!(window.entries.start <= window.entries.end && window.entries.end <= self.order.len());
+        assert!(
+            window.entries.start <= window.entries.end && window.entries.end <= self.order.len()
+        );
         assert!(match &job {
             Job::Contract { weights, sums, width } =>
                 weights.len() >= entries && sums.len() + width >= slabs * width + pitch,

@@ -21,6 +21,7 @@ impl Loadings {
     /// A factor with `fill(row, loadings)` called on each row of zeros in turn.
     pub fn from_rows(rows: usize, rank: usize, mut fill: impl FnMut(usize, &mut [f64])) -> Self {
         let mut values = Aligned::zeros(rows * pitch(rank));
+        super::pages::advise(&values);
         let each = values.chunks_exact_mut(pitch(rank)).enumerate();
         each.for_each(|(row, loadings)| fill(row, &mut loadings[..rank]));
         Self { rank, values }
@@ -63,7 +64,8 @@ impl Loadings {
         &self.values
     }
 
-    pub(super) fn padded_mut(&mut self) -> &mut [f64] {
+    /// The same, mutably. The padding must stay zero.
+    pub fn padded_mut(&mut self) -> &mut [f64] {
         &mut self.values
     }
 }
@@ -71,6 +73,7 @@ impl Loadings {
 impl Clone for Loadings {
     fn clone(&self) -> Self {
         let mut values = Aligned::zeros(self.values.len());
+        super::pages::advise(&values);
         values.copy_from_slice(&self.values);
         Self { rank: self.rank, values }
     }

@@ -8,8 +8,10 @@
 mod gather;
 mod loadings;
 mod order;
+mod pages;
 mod pass;
 
 pub use loadings::{Loadings, add_gram, add_product, pitch};
 pub use order::Order;
+pub use pages::zeros;
 pub use pass::{Batch, LEAST_MEAN, Misfit, Sum, Totals, Update, update_from};

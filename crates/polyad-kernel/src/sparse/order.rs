@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::zeros;
 use crate::MAX_MODES;
 use crate::matrix::with_width;
 
@@ -19,7 +20,7 @@ pub struct Order {
 }
 
 impl Order {
-    /// The most entries, and the greatest length of a mode.
+    /// The most entries.
     pub const LIMIT: usize = u32::MAX as usize;
 
     /// Sorts by the first mode the entries whose `indices` follow each other. Repeated ones add up.
@@ -30,16 +31,46 @@ impl Order {
         let modes = shape.len();
         assert!((2..=MAX_MODES).contains(&modes) && values.len() <= Self::LIMIT);
         assert_eq!(indices.len(), values.len() * modes);
-        let entries = indices.chunks_exact(modes);
-        let inside = |index: &[u32]| index.iter().zip(shape).all(|(&at, &size)| size > at as usize);
-        assert!(entries.clone().all(inside));
-        let unsorted = if entries.is_sorted() { 1 } else { modes };
         // The list is the one slab of a mode past the last.
         let starts = vec![0, values.len() as u32];
-        let list = Self { shape: shape.to_vec(), mode: modes, starts, indices, values };
-        let mut order = (0..unsorted).rev().fold(list, |order, mode| order.by(mode));
+        let mut list = Self { shape: shape.to_vec(), mode: modes, starts, indices, values };
+        if with_width!(modes, |MODES| list.ascends(MODES), list.ascends(modes)) {
+            with_width!(modes, |MODES| list.split_off_first(MODES), list.split_off_first(modes));
+            return list;
+        }
+        let mut order = (0..modes).rev().fold(list, |order, mode| order.by(mode));
         order.add_repeats();
         order
+    }
+
+    /// Whether a list is sorted and has no repeats. Checks its indices.
+    #[inline(always)]
+    fn ascends(&self, modes: usize) -> bool {
+        let (shape, entries) = (&self.shape[..modes], self.indices.chunks_exact(modes));
+        let (mut inside, mut ascends) = (true, true);
+        for index in entries.clone() {
+            (0..modes).for_each(|mode| inside &= shape[mode] > index[mode] as usize);
+        }
+        assert!(inside);
+        for (a, b) in entries.clone().zip(entries.skip(1)) {
+            let is_less = |later: bool, at: usize| (a[at] < b[at]) | ((a[at] == b[at]) & later);
+            ascends &= (0..modes).rev().fold(false, is_less);
+        }
+        ascends
+    }
+
+    /// Makes a sorted list the order of the first mode, in place.
+    #[inline(always)]
+    fn split_off_first(&mut self, modes: usize) {
+        let (mut starts, indices) = (vec![0_u32; self.shape[0] + 1], &mut self.indices[..]);
+        for entry in 0..self.values.len() {
+            starts[indices[entry * modes] as usize + 1] = entry as u32 + 1;
+            indices.copy_within(entry * modes + 1..(entry + 1) * modes, entry * (modes - 1));
+        }
+        (1..starts.len()).for_each(|slab| starts[slab] = starts[slab].max(starts[slab - 1]));
+        self.indices.truncate(self.len() * (modes - 1));
+        self.indices.shrink_to_fit();
+        (self.mode, self.starts) = (0, starts);
     }
 
     /// The same entries by another `mode`, and otherwise in their present order.
@@ -52,7 +83,7 @@ impl Order {
         self.indices.chunks_exact(stride).for_each(|index| starts[index[key] as usize + 2] += 1);
         (2..starts.len()).for_each(|slab| starts[slab] += starts[slab - 1]);
         let places = Vec::from_fn(others, |at| place(at + usize::from(at >= mode)));
-        let (mut indices, mut values) = (vec![0; self.len() * others], vec![0.0; self.len()]);
+        let (mut indices, mut values) = (zeros(self.len() * others), zeros(self.len()));
         let out = (&mut starts[1..], &mut indices[..], &mut values[..]);
         with_width!(
             others,
@@ -88,7 +119,9 @@ impl Order {
     fn add_repeats(&mut self) {
         let stride = self.stride();
         let repeats = |indices: &[u32], entry: usize| {
-            (entry * stride..(entry + 1) * stride).rev().all(|at| indices[at] == indices[at - stride])
+            (entry * stride..(entry + 1) * stride)
+                .rev()
+                .all(|at| indices[at] == indices[at - stride])
         };
         let mut slabs = (0..self.starts.len() - 1).map(|slab| self.slab(slab));
         if !slabs.any(|slab| slab.skip(1).any(|entry| repeats(&self.indices, entry))) {

@@ -21,6 +21,7 @@ const ROW_WORK: usize = 16;
 /// The entries of a window, and the sums of a batch. Both stay in cache between their steps.
 const WINDOW: usize = 512;
 const BATCH: usize = 1024;
+static ONES: [f64; WINDOW] = [1.0; WINDOW];
 
 /// What a pass adds up over each slab. An entry has the value `x`, the product `π` of its rows in
 /// the other modes, and the model's value `m`. Each vector takes a padded row.
@@ -28,6 +29,8 @@ const BATCH: usize = 1024;
 pub enum Sum {
     /// `Σ x π`: the matricised tensor times the Khatri-Rao product.
     Products,
+    /// `Σ π`.
+    Exposures,
     /// `Σ x π`, and then the rows of `Σ π πᵀ`.
     Normal,
     /// `Σ (x / m) π`.
@@ -45,10 +48,14 @@ pub enum Sum {
 }
 
 impl Sum {
+    fn has_means(self) -> bool {
+        matches!(self, Self::Ratios { .. } | Self::Misfit { .. })
+    }
+
     /// The numbers of one slab.
     pub fn width(self, rank: usize) -> usize {
         match self {
-            Self::Products => pitch(rank),
+            Self::Products | Self::Exposures => pitch(rank),
             Self::Normal => (1 + rank) * pitch(rank),
             Self::Ratios { exposed, .. } => (1 + usize::from(exposed)) * pitch(rank),
             Self::Misfit { .. } => Misfit::WIDTH,
@@ -77,10 +84,8 @@ impl Misfit {
     /// The numbers that one takes in a pass's sums.
     pub const WIDTH: usize = 6;
 
-    /// The first of these sums.
-    pub fn read(sums: &[f64]) -> Self {
-        let &[entries, total, mass, energy, squares, surprise] =
-            sums.first_chunk().expect("a slab has all its sums");
+    /// The sums of one slab, by name.
+    pub fn read(&[entries, total, mass, energy, squares, surprise]: &[f64; Self::WIDTH]) -> Self {
         Self { entries, total, mass, energy, squares, surprise }
     }
 }
@@ -172,14 +177,15 @@ impl Gather<'_> {
         let (values, width) = (&self.order.values[window.entries.clone()], sum.width(self.rank));
         let parts = window.slabs.clone().map(|slab| window.part(self.order, slab));
         let pitch = pitch(self.rank);
-        if matches!(sum, Sum::Products | Sum::Normal) {
-            self.run(window, Job::Contract { weights: values, sums, width });
+        if !sum.has_means() {
+            let weights = if sum == Sum::Exposures { &ONES } else { values };
+            self.run(window, Job::Contract { weights, sums, width });
         } else {
             scratch.means[..values.len()].fill(0.0);
             self.run(window, Job::Evaluate { own, means: &mut scratch.means });
         }
         match sum {
-            Sum::Products => 0.0,
+            Sum::Products | Sum::Exposures => 0.0,
             Sum::Normal => {
                 self.run(window, Job::List { products: &mut scratch.products });
                 for (part, sums) in parts.zip(sums.chunks_exact_mut(width)) {
@@ -192,7 +198,7 @@ impl Gather<'_> {
                 let surprise = dispatch(Divide { scratch, values, costed });
                 self.run(window, Job::Contract { weights: &scratch.ratios, sums, width });
                 if exposed {
-                    let (weights, sums) = (&[1.0; WINDOW], &mut sums[pitch..]);
+                    let (weights, sums) = (&ONES, &mut sums[pitch..]);
                     self.run(window, Job::Contract { weights, sums, width });
                 }
                 surprise
@@ -234,7 +240,8 @@ impl Gather<'_> {
             let (first, last) = (row_of(start), row_of(end - 1));
             let window =
                 Window { slabs: slabs.start + first..slabs.start + last + 1, entries: start..end };
-            let rows = (&own[first * pitch(self.rank)..], &mut sums[first * sum.width(self.rank)..]);
+            let rows =
+                (&own[first * pitch(self.rank)..], &mut sums[first * sum.width(self.rank)..]);
             surprise += self.add(sum, &window, rows, scratch);
         }
         surprise
@@ -244,7 +251,7 @@ impl Gather<'_> {
     fn task(&self, sum: Sum, task: &Task<'_>, update: Update<'_>) -> Totals {
         let (pitch, width) = (pitch(self.rank), sum.width(self.rank));
         let room = |is_needed: bool, len: usize| Aligned::zeros(if is_needed { len } else { 0 });
-        let has_means = !matches!(sum, Sum::Products | Sum::Normal);
+        let has_means = sum.has_means();
         let scratch = &mut Scratch {
             means: room(has_means, WINDOW),
             ratios: room(has_means, WINDOW),
@@ -264,7 +271,8 @@ impl Gather<'_> {
                 let firsts = slabs.clone().step_by(height);
                 for (first, loadings) in firsts.zip(rows.chunks_mut(height * pitch)) {
                     let end = first + loadings.len() / pitch;
-                    let entries = self.order.starts[first] as usize..self.order.starts[end] as usize;
+                    let entries =
+                        self.order.starts[first] as usize..self.order.starts[end] as usize;
                     let sums = &mut sums[..(end - first) * width];
                     sums.fill(0.0);
                     let window = Window { slabs: first..end, entries };
@@ -333,7 +341,12 @@ impl Order {
         }
         for (first, mut sums) in large {
             let loadings = &mut own.padded_mut()[first * pitch..][..pitch];
-            (update.apply)(Batch { first, sums: &mut sums, loadings, numbers: &mut totals.numbers });
+            (update.apply)(Batch {
+                first,
+                sums: &mut sums,
+                loadings,
+                numbers: &mut totals.numbers,
+            });
         }
         factors[self.mode] = own;
         totals

@@ -132,6 +132,10 @@ impl<T: Field> Rule<T> {
         Self { nonneg: true, ..Self::default() }
     }
 
+    pub fn is_smooth(&self) -> bool {
+        self.spline.is_some()
+    }
+
     pub fn is_free(&self) -> bool {
         !(self.nonneg || self.spline.is_some() || self.orthogonal || self.vandermonde)
             && self.known.columns() == 0
@@ -284,6 +288,12 @@ impl<T: Field> Rules<T> {
     /// The rule that governs `mode`: its own, or its leader's.
     fn of(&self, mode: usize) -> &Rule<T> {
         &self.0[self.0[mode].leader.unwrap_or(mode)]
+    }
+
+    /// If each row of `mode` can be updated alone, whether it must be nonnegative.
+    pub fn by_row(&self, mode: usize) -> Option<bool> {
+        let is_alone = !self.determine(mode) && !self.has_penalties();
+        is_alone.then(|| self.0.get(mode).is_some_and(|rule| rule.nonneg))
     }
 
     /// Whether the constraints hold for any number of components.

@@ -101,7 +101,7 @@ impl<T: Field> Rule<T> {
     }
 
     /// Replaces `target` by the nearest column, under `weights`, that keeps the rule.
-    fn project(&self, target: &mut [T], weights: &[f64], old: &[T]) {
+    pub fn project(&self, target: &mut [T], weights: &[f64], old: &[T]) {
         let shape = |values: &mut [f64], weights: &[f64]| {
             if self.unimodal {
                 unimodal::project(values, weights);

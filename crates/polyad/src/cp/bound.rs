@@ -259,6 +259,12 @@ impl<T: Field> Fit<T> {
     /// entries and weights count through each slab's mean weight. Under misfit they are of the
     /// sandwich form.
     pub fn standard_errors(&self) -> Result<StandardErrors> {
+        require!(
+            self.summary.sparse.as_ref().is_none_or(|list| {
+                list.unlisted == crate::Unlisted::Zero && list.deviance.is_none()
+            }),
+            "standard errors under Poisson noise or with missing cells need the weight of every cell; fit the full array"
+        );
         let (mut factors, summary, rank) =
             (self.model.matrices(), &self.summary, self.model.rank());
         // A slab's weight over the mean, and the mean weight of an entry.

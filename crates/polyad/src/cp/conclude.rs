@@ -91,21 +91,18 @@ pub(crate) fn conclude<T: Field>(
         warnings: Vec::new(),
         corrupt_slabs: noise.levels.corrupt.clone(),
         trace,
+        sparse: None,
     };
     let mut fit = Fit { model, summary };
     fit.summary.warnings = warnings(problem, rules, &noise.levels.corrupt, &fit);
     Ok(fit)
 }
 
-fn warnings<T: Field>(
-    problem: &Problem<'_, T>,
-    rules: &Rules<T>,
-    corrupt: &[(usize, usize)],
-    fit: &Fit<T>,
-) -> Vec<Warning> {
+/// The warnings that follow from why a fit ended, and from its model alone.
+pub(crate) fn ending_warnings<T: Field>(reason: StopReason, model: &Model<T>) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut warn = |kind, message| warnings.push(Warning { kind, message });
-    let cause = match fit.summary.stop_reason {
+    let cause = match reason {
         StopReason::Converged => None,
         StopReason::Stalled => Some(
             "no step could lower the cost, although this is no minimum; try another solver or a lower rank",
@@ -119,7 +116,7 @@ fn warnings<T: Field>(
     if let Some(cause) = cause {
         warn(WarningKind::NotConverged, format!("the fit has not converged: {cause}"));
     }
-    let diverging = diverging(&fit.model);
+    let diverging = diverging(model);
     if !diverging.is_empty() {
         let message = format!(
             "components {} (from 0) are diverging: they grow while they cancel each other, so they mean nothing alone; try a lower rank or a constraint",
@@ -127,6 +124,24 @@ fn warnings<T: Field>(
         );
         warn(WarningKind::Diverging, message);
     }
+    warnings
+}
+
+pub(crate) fn underdetermined(observed: u64) -> Warning {
+    let message = format!(
+        "the model has more free parameters than the {observed} observed entries, so other models fit equally well; try a lower rank"
+    );
+    Warning { kind: WarningKind::Underdetermined, message }
+}
+
+fn warnings<T: Field>(
+    problem: &Problem<'_, T>,
+    rules: &Rules<T>,
+    corrupt: &[(usize, usize)],
+    fit: &Fit<T>,
+) -> Vec<Warning> {
+    let mut warnings = ending_warnings(fit.summary.stop_reason, &fit.model);
+    let mut warn = |kind, message| warnings.push(Warning { kind, message });
     for (mode, slabs) in
         problem.coverage.iter().enumerate().filter(|(_, slabs)| slabs.contains(&0.0))
     {
@@ -156,12 +171,6 @@ fn warnings<T: Field>(
         warn(WarningKind::Unused, message);
     }
     let share = parameter_share(problem, fit.model.rank());
-    if share > 1.0 {
-        let message = format!(
-            "the model has more free parameters than the {} observed entries, so other models fit equally well; try a lower rank",
-            problem.observed
-        );
-        warn(WarningKind::Underdetermined, message);
-    }
+    warnings.extend((share > 1.0).then(|| underdetermined(problem.observed)));
     warnings
 }

@@ -61,19 +61,8 @@ impl<T: Field> Fit<T> {
         mode: usize,
         observer: &mut dyn Observer,
     ) -> Result<Projection<T>> {
-        let (shape, mut expected) = (source.describe().shape, self.model.shape());
-        require!(
-            mode < expected.len(),
-            "mode is {mode}, but the model has modes 0 to {}",
-            expected.len() - 1
-        );
-        expected[mode] = shape.get(mode).copied().unwrap_or(1);
-        require!(
-            shape == expected,
-            "the new data has shape {shape:?}, but must have the model's {:?} in all modes but {mode}",
-            self.model.shape()
-        );
-
+        let shape = source.describe().shape;
+        self.check_projected(&shape, mode)?;
         let mut noise = self.summary.noise.clone();
         noise.levels.get_mut(mode).into_iter().for_each(Vec::clear);
         let mut options = Options {
@@ -86,13 +75,7 @@ impl<T: Field> Fit<T> {
         for (other, factor) in start.iter().enumerate().filter(|(other, _)| *other != mode) {
             options = options.constrain(other, Constraint::Fixed(factor.clone()));
         }
-        let signs = [Constraint::Nonneg.name(), Constraint::Unimodal.name()];
-        if self
-            .summary
-            .constraints
-            .iter()
-            .any(|(constrained, name)| *constrained == mode && signs.contains(&name.as_str()))
-        {
+        if self.has_nonnegative(mode) {
             options = options.constrain(mode, Constraint::Nonneg);
         }
         start[mode] = Matrix::zeros(shape[mode], self.model.rank()).into();
@@ -106,12 +89,46 @@ impl<T: Field> Fit<T> {
             text::list(&empty)
         );
         let scores = &fit.model.factors[mode] * &fit.model.weights.mapv(T::real);
-        Ok(Projection {
-            residuals: fit.summary.slab_errors[mode].iter().flatten().copied().collect(),
+        let residuals = fit.summary.slab_errors[mode].iter().flatten().copied().collect();
+        Ok(self.projected(scores, residuals, mode))
+    }
+
+    /// Refuses new data of a `shape` that differs from the model's in another mode.
+    pub(crate) fn check_projected(&self, shape: &[usize], mode: usize) -> Result<()> {
+        let mut expected = self.model.shape();
+        require!(
+            mode < expected.len(),
+            "mode is {mode}, but the model has modes 0 to {}",
+            expected.len() - 1
+        );
+        expected[mode] = shape.get(mode).copied().unwrap_or(1);
+        require!(
+            shape == expected,
+            "the new data has shape {shape:?}, but must have the model's {:?} in all modes but {mode}",
+            self.model.shape()
+        );
+        Ok(())
+    }
+
+    pub(crate) fn has_nonnegative(&self, mode: usize) -> bool {
+        let signs = [Constraint::Nonneg.name(), Constraint::Unimodal.name()];
+        let mut constraints = self.summary.constraints.iter();
+        constraints
+            .any(|(constrained, name)| *constrained == mode && signs.contains(&name.as_str()))
+    }
+
+    pub(crate) fn projected(
+        &self,
+        scores: Array2<T>,
+        residuals: Vec<f64>,
+        mode: usize,
+    ) -> Projection<T> {
+        Projection {
+            residuals,
             leverage: self.leverage_of(&scores, mode),
             residual_limit: self.residual_bounds(mode)[1],
             leverage_limit: self.leverage_limit(mode),
             scores,
-        })
+        }
     }
 }

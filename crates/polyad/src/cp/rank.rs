@@ -26,6 +26,14 @@ const FEW_SAMPLES: usize = 20;
 /// The splits in which components must recur beside misfit.
 const SPLITS: usize = 2;
 
+pub(crate) const STILL_OPEN: &str = "the highest rank that was tried still helps, so the data may have more components; raise max_rank";
+
+pub(crate) fn cut_short(rank: usize) -> String {
+    format!(
+        "the time limit cut the work short at rank {rank}, so the choice may be wrong; raise time_limit"
+    )
+}
+
 /// What one rank's fits show.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
@@ -196,13 +204,8 @@ impl Options {
             Some(StopReason::Cancelled) => {
                 return Err(Error::Source("choosing the rank was interrupted".into()));
             }
-            Some(_) => selection.warnings.push(format!(
-                "the time limit cut the work short at rank {}, so the choice may be wrong; raise time_limit",
-                selection.evidence[rungs.len() - 1].rank
-            )),
-            None if is_open(&selection, is_misfit) => selection.warnings.push(
-                "the highest rank that was tried still helps, so the data may have more components; raise max_rank".into(),
-            ),
+            Some(_) => selection.warnings.push(cut_short(selection.evidence[rungs.len() - 1].rank)),
+            None if is_open(&selection, is_misfit) => selection.warnings.push(STILL_OPEN.into()),
             None => {}
         }
         let fit = ladder.fit(&rungs[selection.rank - selection.evidence[0].rank])?;

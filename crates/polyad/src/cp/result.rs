@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::noise::Noise;
+use crate::sparse::SparseSummary;
 use crate::{Loss, Model, Solver, StopReason, Trace, c64, named, text};
 
 named! {
@@ -101,6 +102,9 @@ pub struct Summary {
     /// What the search tried.
     #[serde(default)]
     pub trace: Trace,
+    /// What only the fit of a sparse tensor tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sparse: Option<SparseSummary>,
 }
 
 impl Summary {
@@ -128,6 +132,7 @@ impl Summary {
             loading_noise: Vec::new(),
             corrupt_slabs: Vec::new(),
             trace: Trace::default(),
+            sparse: None,
         }
     }
 
@@ -246,7 +251,7 @@ impl std::fmt::Display for AnyFit {
             weights.len(),
             text::shape(&shape)
         )?;
-        if missing > 0.0 {
+        if missing > 0.0 && summary.sparse.is_none() {
             write!(out, ", {:.1}% missing", 100.0 * missing)?;
         }
         writeln!(
@@ -255,7 +260,12 @@ impl std::fmt::Display for AnyFit {
             text::list(weights.iter().map(|&weight| text::number(weight)))
         )?;
         writeln!(out, "  relative error  {}", text::number(summary.relative_error))?;
-        writeln!(out, "  noise           {} (loss {})", summary.noise, summary.loss)?;
+        if let Some([entries, loss]) = summary.sparse.as_ref().map(|own| own.describe(summary.loss))
+        {
+            writeln!(out, "  entries         {entries}\n  loss            {loss}")?;
+        } else {
+            writeln!(out, "  noise           {} (loss {})", summary.noise, summary.loss)?;
+        }
         if let Some(largest) = summary.outliers.first() {
             let more =
                 if summary.outliers.len() == crate::noise::MOST_OUTLIERS { " or more" } else { "" };

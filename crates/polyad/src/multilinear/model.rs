@@ -146,6 +146,62 @@ impl<T: Field> Model<T> {
         factors
     }
 
+    /// The model's value at one index.
+    ///
+    /// # Panics
+    /// If the index lies outside the shape.
+    pub fn at(&self, index: &[usize]) -> T {
+        assert_eq!(index.len(), self.factors.len());
+        let term = |(f, &weight): (usize, &f64)| {
+            let loadings = self.factors.iter().zip(index).map(|(factor, &at)| factor[[at, f]]);
+            loadings.fold(T::real(weight), |product, loading| product * loading)
+        };
+        self.weights.iter().enumerate().map(term).sum()
+    }
+
+    /// The model's value at each row of `coords`.
+    pub fn at_rows(&self, coords: ndarray::ArrayView2<'_, i64>) -> Result<Array1<T>> {
+        let (shape, mut index) = (self.shape(), Vec::new());
+        let value = |(row, given): (usize, ndarray::ArrayView1<'_, i64>)| {
+            index.clear();
+            index.extend(given.iter().map(|&at| usize::try_from(at).unwrap_or(usize::MAX)));
+            require!(
+                index.len() == shape.len() && index.iter().zip(&shape).all(|(at, size)| at < size),
+                "row {row} (from 0) has the coordinates {given}, outside the shape {}",
+                crate::text::shape(&shape)
+            );
+            Ok(self.at(&index))
+        };
+        coords.rows().into_iter().enumerate().map(value).collect()
+    }
+
+    /// For each component, the `count` slabs of `mode` with the largest loadings in size, largest
+    /// first.
+    ///
+    /// ```
+    /// use polyad::{Model, ndarray::array};
+    ///
+    /// let model = Model::new(None, vec![array![[1.0], [-5.0], [2.0]], array![[3.0]]])?;
+    /// assert_eq!(model.top(0, 2)?, [[1, 2]]);
+    /// # Ok::<(), polyad::Error>(())
+    /// ```
+    pub fn top(&self, mode: usize, count: usize) -> Result<Vec<Vec<usize>>> {
+        let modes = self.factors.len();
+        require!(mode < modes, "mode is {mode}, but the model has modes 0 to {}", modes - 1);
+        let leaders = |column: ndarray::ArrayView1<'_, T>| {
+            let mut slabs: Vec<_> = column.iter().map(|value| value.abs()).zip(0..).collect();
+            let order =
+                |a: &(f64, usize), b: &(f64, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
+            if count < slabs.len() {
+                slabs.select_nth_unstable_by(count, order);
+                slabs.truncate(count);
+            }
+            slabs.sort_unstable_by(order);
+            slabs.iter().map(|slab| slab.1).collect()
+        };
+        Ok(self.factors[mode].columns().into_iter().map(leaders).collect())
+    }
+
     /// The full tensor.
     pub fn to_tensor(&self) -> ArrayD<T> {
         ArrayD::from_shape_vec(self.shape(), compose(&self.scaled_factors()))

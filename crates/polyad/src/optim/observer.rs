@@ -85,6 +85,8 @@ pub(crate) struct Monitor<'a> {
     progress: Progress,
     /// The change between successive tensors that ends a run.
     pub change_tol: Option<f64>,
+    /// Seconds to keep back from the time limit, for what follows the last step.
+    pub reserve: f64,
     pub stop: Option<StopReason>,
 }
 
@@ -93,7 +95,15 @@ impl<'a> Monitor<'a> {
         let progress =
             Progress { stage: Stage::Starting, iteration: 0, error: f64::NAN, seconds: 0.0 };
         let time_limit = time_limit.unwrap_or(f64::INFINITY);
-        Self { observer, began: Instant::now(), time_limit, progress, change_tol: None, stop: None }
+        Self {
+            observer,
+            began: Instant::now(),
+            time_limit,
+            progress,
+            change_tol: None,
+            reserve: 0.0,
+            stop: None,
+        }
     }
 
     /// Reports a step: an iteration on the data if it has an `error`. Returns whether to go on.
@@ -107,7 +117,7 @@ impl<'a> Monitor<'a> {
         self.progress.seconds = self.seconds();
         if self.observer.observe(&self.progress).is_break() {
             self.stop = Some(StopReason::Cancelled);
-        } else if self.progress.seconds >= self.time_limit {
+        } else if self.progress.seconds + self.reserve >= self.time_limit {
             self.stop = Some(StopReason::TimeLimit);
         }
         self.stop.is_none()

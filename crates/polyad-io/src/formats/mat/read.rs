@@ -9,7 +9,7 @@ use polyad::{NumberType, c64};
 
 use super::{COMPLEX, HEADER, NUMBERS, OPAQUE_OBJECT, TAG, class, kind};
 use crate::error::{Fault, Parsed, fault};
-use crate::formats::sparse::Entries;
+use crate::formats::sparse::{Entries, narrow};
 use crate::formats::toolbox::counts;
 use crate::formats::variables::{Fields, Item};
 use crate::limits::{self, Budget};
@@ -253,6 +253,8 @@ fn sparse(mut rest: Span, shape: &[usize]) -> Parsed<Values> {
     let indices = columns.flat_map(|(column, ends)| {
         rows[ends[0]..ends[1]].iter().flat_map(move |&row| [row, column])
     });
-    let entries = Entries { shape: shape.to_vec(), indices: indices.collect(), values, base: 0 };
-    Ok(entries.expand(&ReadOptions::default())?.values)
+    let (shape, indices) = (Some(shape.to_vec()), indices.map(narrow).collect());
+    let entries = Entries { shape, modes: 2, indices, values, base: Some(0) };
+    let data = entries.read(&ReadOptions::default(), &|entry| format!("entry {}", entry + 1))?;
+    Ok(crate::formats::expanded(data)?.values)
 }

@@ -20,8 +20,8 @@ use source::tables;
 pub(crate) use source::words;
 pub(crate) use workbook::is_workbook;
 
-use super::decode;
 use super::stack::{Sample, stack};
+use super::{decode, expanded};
 use crate::error::{Parsed, fault};
 use crate::values::Bytes;
 use crate::{Dataset, Decimal, Layout, ReadOptions, Values};
@@ -66,10 +66,12 @@ pub(crate) fn is_prose(bytes: &[u8]) -> bool {
 
 /// The array of a file. Several sheets, or several samples in one, are stacked.
 pub(crate) fn read(bytes: &Bytes, options: &ReadOptions) -> Parsed<Dataset> {
-    let mut samples = samples(bytes, options, |table| table.samples())?;
+    let found = samples(bytes, options, |table| table.samples());
+    let mut samples = found.or_else(|why| log(bytes, options).ok_or(why).flatten())?;
     if samples.len() == 1 {
         return Ok(samples.remove(0).data);
     }
+    let samples = in_full(samples)?;
     let names = polyad::text::list(samples.iter().map(|sample| &sample.source));
     let choose = "name a sheet with --variable (variable= in Python)";
     if !samples.iter().all(is_matrix) {
@@ -84,6 +86,26 @@ pub(crate) fn read(bytes: &Bytes, options: &ReadOptions) -> Parsed<Dataset> {
     Ok(data)
 }
 
+/// The events of a table that has labels where values would be, if it is one.
+fn log(bytes: &Bytes, options: &ReadOptions) -> Option<Parsed<Vec<Sample>>> {
+    let events = options
+        .layout
+        .is_none()
+        .then(|| ReadOptions { layout: Some(Layout::Events), ..options.clone() })?;
+    let is_log = |table: &Table<'_>| {
+        Ok(matches!(table.find()?, Found::Long(Some(at), _) if long::is_log(table, at)))
+    };
+    let (sheets, _) = tables(bytes, &events, is_log).ok()?;
+    matches!(sheets[..], [(_, true)]).then(|| samples(bytes, &events, |table| table.samples()))
+}
+
+fn in_full(samples: Vec<Sample>) -> Parsed<Vec<Sample>> {
+    samples
+        .into_iter()
+        .map(|sample| Ok(Sample { data: expanded(sample.data)?, ..sample }))
+        .collect()
+}
+
 /// What a file in a folder holds: a grid for each of its samples, or one scan of two columns.
 pub(crate) fn grids_or_scan(bytes: &Bytes, options: &ReadOptions) -> Parsed<Vec<Sample>> {
     samples(bytes, options, |table| {
@@ -95,7 +117,8 @@ pub(crate) fn grids_or_scan(bytes: &Bytes, options: &ReadOptions) -> Parsed<Vec<
             scan.modes[0].axis = Some(wavelengths.clone());
             return Ok(vec![Sample::lone(scan)]);
         }
-        let grids = Some(table.samples()?).filter(|samples| samples.iter().all(is_matrix));
+        let grids =
+            Some(in_full(table.samples()?)?).filter(|samples| samples.iter().all(is_matrix));
         grids.ok_or_else(|| fault!("this is not a grid of real numbers"))
     })
 }
@@ -186,7 +209,26 @@ impl<'a> Table<'a> {
         Ok(vec![Sample::lone(data?)])
     }
 
+    /// Events begin at the first row that is as full as most. It is a header if it has no number.
+    fn find_events(&self) -> Parsed<Found<'a>> {
+        let mut widths: Vec<_> = self.preamble().iter().map(|row| row.filled().count()).collect();
+        widths.sort_unstable();
+        let (width, line) = (widths.get(widths.len() / 2).unwrap_or(&0), self.options.header_line);
+        let is_full =
+            |row: &Row<'_>| row.filled().count() + usize::from(row.cell(0).is_empty()) >= *width;
+        let at = self
+            .preamble()
+            .iter()
+            .position(|row| line.map_or(is_full(row), |line| row.line == line));
+        let at = at.ok_or_else(|| fault!("found no header of a table of events"))?;
+        let is_header = line.is_some() || !self.rows[at].has_number();
+        Ok(Found::Long(is_header.then_some(at), at + usize::from(is_header)))
+    }
+
     fn find(&self) -> Parsed<Found<'a>> {
+        if self.layout() == Some(Layout::Events) {
+            return self.find_events();
+        }
         let Some(width) = self.bulk_width() else {
             return Err(fault!("the file holds no table of numbers"));
         };

@@ -7,7 +7,7 @@ use super::text::Text;
 use super::{MOST_PREAMBLE, Table, workbook};
 use crate::error::{Parsed, fault};
 use crate::values::Bytes;
-use crate::{Decimal, ReadOptions};
+use crate::{Decimal, Layout, ReadOptions};
 
 impl<'a> Table<'a> {
     fn new(sheet: &'a Sheet, rest: Option<Text<'a>>, options: &'a ReadOptions) -> Parsed<Self> {
@@ -54,7 +54,8 @@ pub(super) fn tables<T>(
     read: impl Fn(&Table<'_>) -> Parsed<T>,
 ) -> Parsed<Read<T>> {
     if !workbook::is_container(bytes) {
-        let text = Text::new(bytes, options.text_encoding()?, false)?;
+        let text =
+            Text::new(bytes, options.text_encoding()?, options.layout == Some(Layout::Events))?;
         let (sheet, ended) = text.read(|sheet| Ok(sheet.len() < 2 * MOST_PREAMBLE))?;
         let found = read(&Table::new(&sheet, (!ended).then_some(text), options)?)?;
         return Ok((vec![(String::new(), found)], None));

@@ -96,6 +96,9 @@ impl<T: Field> Fit<T> {
             "mode is {mode}, but the model has modes 0 to {}",
             self.model.factors.len() - 1
         );
+        if let Some(slabs) = self.overdispersed_slabs(mode) {
+            return Ok(slabs);
+        }
         let ([typical, limit], errors) =
             (self.residual_bounds(mode), &self.summary.slab_errors[mode]);
         let leverage = leverage(&self.model.factors[mode].view().into());
@@ -215,8 +218,14 @@ impl<T: Field> Fit<T> {
             };
             warn(WarningKind::OutlyingSlabs, message);
         }
-        for (mode, factor) in
-            factors.iter().enumerate().skip(1).filter(|(_, factor)| factor.rows() >= LEAST_LENGTH)
+        // Lists hold no spectra, and so no scans.
+        let is_full = self.summary.sparse.is_none();
+        let data = data.filter(|_| is_full);
+        for (mode, factor) in factors
+            .iter()
+            .enumerate()
+            .skip(1)
+            .filter(|(_, factor)| is_full && factor.rows() >= LEAST_LENGTH)
         {
             for (f, slab) in (0..factor.columns()).filter_map(|f| {
                 Some((f, factor.column(f).position(|value| value.abs2() > NARROW)?))
@@ -268,7 +277,7 @@ impl<T: Field> Fit<T> {
                 "the data is too large for single scans to be checked".into(),
             );
         }
-        warnings.extend(recurring_outliers(self));
+        warnings.extend(recurring_outliers(self).filter(|_| is_full));
         Ok(Diagnostics {
             explained: 1.0 - self.summary.relative_error.powi(2),
             leverage: factors.iter().map(leverage).collect(),

@@ -2,6 +2,7 @@
 //! kept, so a large file takes little more memory than its array.
 
 use super::index::{Index, Tally};
+use crate::Layout;
 use crate::csv::unguarded;
 use crate::error::{Parsed, fault};
 use crate::formats::table::number::{is_gap, is_number};
@@ -81,6 +82,13 @@ impl<'t, 'a> Body<'t, 'a> {
         self.kinds[column][1] > self.kinds[column][0]
     }
 
+    /// Among events, a full row that begins with `#` begins with a hashtag.
+    fn is_comment(&self, row: Row<'_>) -> bool {
+        let is_event =
+            self.table.layout() == Some(Layout::Events) && row.width() == self.names.len();
+        row.is_comment() && !is_event
+    }
+
     /// Whether a row holds units or a remark.
     fn is_words(&self, row: Row<'_>) -> bool {
         let is_misplaced = |(column, cell)| self.is_numeric(column) && !is_gap(cell);
@@ -102,7 +110,7 @@ impl<'t, 'a> Body<'t, 'a> {
     /// Goes through the rows that were indexed, with their numbers.
     pub fn each(&self, mut take: impl FnMut(usize, Row<'_>) -> Parsed<()>) -> Parsed<()> {
         let mut numbers = 0..self.rows;
-        self.each_below(|row| match row.is_comment() {
+        self.each_below(|row| match self.is_comment(row) {
             true => Ok(()),
             false => numbers.next().map_or(Ok(()), |number| take(number, row)),
         })
@@ -131,7 +139,7 @@ impl<'t, 'a> Body<'t, 'a> {
         // Rows that may be a footer wait until an ordinary one follows.
         let (mut waiting, mut comments, mut summaries) = (Sheet::default(), Sheet::default(), 0);
         self.each_below(|row| {
-            if row.is_comment() {
+            if self.is_comment(row) {
                 comments.push(row.line, row.cells());
             } else if row.filled().next_back() >= Some(self.names.len()) && row.has_number() {
                 return Err(fault!(

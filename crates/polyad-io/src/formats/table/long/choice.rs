@@ -5,10 +5,10 @@ use polyad::text;
 use super::body::Body;
 use super::index::{Index, identify, leading, needed, span, without};
 use super::{CHOOSE, Choice, FEW_ROWS, wide};
+use crate::Layout;
 use crate::csv::{AXIS_SUFFIX, PARTS};
 use crate::error::{Parsed, fault};
 use crate::formats::table::number::in_name;
-use crate::{Layout, limits};
 
 /// What people call the column of values.
 const VALUE_NAMES: [&str; 7] =
@@ -62,7 +62,7 @@ fn survey(body: &mut Body<'_, '_>, columns: &[usize]) -> Parsed<Vec<Index>> {
     let mut most = FIRST_CELLS / columns.len().max(1);
     loop {
         let indices = body.index(columns, most)?;
-        let places = |modes: Vec<&Index>| span(modes) / limits::MOST_EXPANSION <= body.rows;
+        let places = |modes: Vec<&Index>| span(modes) / polyad::sparse::MOST_EXPANSION <= body.rows;
         if indices.iter().all(Index::is_complete)
             || leading(&indices, body.rows).is_some_and(places)
         {
@@ -73,7 +73,7 @@ fn survey(body: &mut Body<'_, '_>, columns: &[usize]) -> Parsed<Vec<Index>> {
 }
 
 /// The columns of values that are named as such: one, or a real and an imaginary part.
-fn named_values(body: &Body<'_, '_>) -> Parsed<Vec<usize>> {
+pub(super) fn named_values(body: &Body<'_, '_>) -> Parsed<Vec<usize>> {
     if let Some(name) = &body.table.options.variable {
         return Ok(vec![body.column(name)?]);
     }

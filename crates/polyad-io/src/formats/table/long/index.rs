@@ -78,9 +78,11 @@ impl Tally {
         let mut names = vec![String::new(); self.known.len()];
         self.known.into_iter().for_each(|(name, code)| names[code] = name.into());
         let cells: Vec<&str> = names.iter().map(String::as_str).collect();
+        // Such a number has more digits than a position keeps, and so names something.
+        let is_serial = |cell: &&str| cell.parse::<u128>().is_ok_and(|number| number > 1 << 53);
         let mut index = Index {
             column: self.column,
-            axis: positions(&cells, decimal),
+            axis: positions(&cells, decimal).filter(|_| !cells.iter().any(is_serial)),
             counts_rows: self.counted.is_some(),
             slabs: (0..names.len()).collect(),
             names,

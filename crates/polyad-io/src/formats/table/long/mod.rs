@@ -3,6 +3,7 @@
 
 mod body;
 mod choice;
+mod events;
 mod index;
 mod wide;
 
@@ -71,6 +72,26 @@ pub(super) fn is_header(table: &Table<'_>, at: usize, width: usize) -> bool {
         && row.filled().all(|column| seen.insert(row.cell(column)))
 }
 
+/// Whether the columns that are named, or else three or more, hold nothing but labels that recur.
+pub(super) fn is_log(table: &Table<'_>, header: usize) -> bool {
+    let body = Body::new(table, Some(table.rows[header]), header + 1);
+    let named =
+        table.options.columns.as_ref().map(|names| names.iter().map(|name| body.find(name)));
+    let rows = &table.rows[header + 1..];
+    let is_even =
+        rows.iter().filter(|row| row.width() == body.names.len()).count() > 9 * rows.len() / 10;
+    match named {
+        Some(mut columns) => columns.next_back().flatten().is_some_and(|last| body.is_text(last)),
+        None => {
+            let is_label = |at: usize| body.is_text(at) || (at == 0 && body.names[0].is_empty());
+            body.names.len() >= 3
+                && rows.len() >= FEW_ROWS
+                && is_even
+                && (0..body.names.len()).all(is_label)
+        }
+    }
+}
+
 /// The part that each column plays.
 struct Choice {
     modes: Vec<Index>,
@@ -89,9 +110,11 @@ impl Choice {
 /// Reads the rows from `first` on.
 pub(super) fn read(table: &Table<'_>, header: Option<usize>, first: usize) -> Parsed<Dataset> {
     let mut body = Body::new(table, header.map(|at| table.rows[at]), first);
-    let Choice { modes: mut indices, values, across, notes } = choice::choose(&mut body)?;
+    let is_events = table.layout() == Some(Layout::Events);
+    let choose = if is_events { events::choose } else { choice::choose };
+    let Choice { modes: mut indices, values, across, notes } = choose(&mut body)?;
     let mut notes: Vec<String> = body.notes().chain(notes).collect();
-    for mode in 0..indices.len() {
+    for mode in (0..indices.len()).filter(|_| !is_events) {
         let Some(joined) = indices[mode].without_case() else { continue };
         let mut trial: Vec<&Index> = indices.iter().collect();
         trial[mode] = &joined;
@@ -106,6 +129,13 @@ pub(super) fn read(table: &Table<'_>, header: Option<usize>, first: usize) -> Pa
     indices.iter_mut().for_each(Index::sort);
     let modes = indices.iter().map(|index| mode(&body, index, &mut notes));
     let mut modes = modes.collect::<Parsed<Vec<_>>>()?;
+    if across.is_none()
+        && values.len() <= 1
+        && let Some(data) = events::list(&body, &indices, values.first().copied(), is_events)?
+    {
+        notes.extend(data.notes);
+        return Ok(Dataset::new(data.values, modes, notes));
+    }
     let mut shape: Vec<usize> = indices.iter().map(Index::len).collect();
     let parts = fill(&body, &indices, &values, &mut notes)?;
     let is_complex = across.is_none() && values.len() == 2;
@@ -169,7 +199,7 @@ fn fill(
     body.each(|number, row| {
         let at = place(indices, number);
         if std::mem::replace(&mut listed[at], true) {
-            return Err(repeated(body, indices, number, row.line)?);
+            return Err(first_repeat(body, indices)?);
         }
         for (part, &column) in parts[at * columns.len()..].iter_mut().zip(columns) {
             *part = row.value(column, body.table.decimal)?;
@@ -183,14 +213,17 @@ fn fill(
     Ok(parts)
 }
 
-/// Why the row with this `number` and `line` cannot be placed.
-fn repeated(body: &Body<'_, '_>, indices: &[Index], number: usize, line: usize) -> Parsed<Fault> {
+/// Why the first row that repeats an earlier one cannot be placed.
+fn first_repeat(body: &Body<'_, '_>, indices: &[Index]) -> Parsed<Fault> {
+    let mut seen = HashSet::new();
+    let number = (0..body.rows).find(|&row| !seen.insert(place(indices, row))).unwrap_or(0);
+    let line = body.line(number)?;
     let earlier = (0..number).find(|&earlier| place(indices, earlier) == place(indices, number));
     let slab = |index: &Index| {
         format!("{} {:.40}", body.name(index.column), index.names[index.slab(number)])
     };
     Ok(fault!(
-        "lines {} and {line} are both the entry of {}; remove one, or add a column that tells them apart",
+        "lines {} and {line} are both the entry of {}; remove one, or add a column that tells them apart; if the rows are events that add up, give --layout events (layout= in Python)",
         body.line(earlier.unwrap_or(number))?,
         text::list(indices.iter().map(slab))
     ))
