@@ -72,6 +72,16 @@ def test_a_table_of_events_in_a_file(rng, separator):
         polyad.read("log.csv")
 
 
+def test_a_log_may_have_two_columns_trailing_separators_and_a_gap(rng):
+    Path("log.csv").write_text(LOG[NAMES[:2]].to_csv(index=False).replace("\n", ",\n"))
+    assert cells(polyad.read("log.csv")) == LOG[NAMES[:2]].value_counts().to_dict()
+    Path("log.csv").write_text("a,b,count\n" + "".join(f"a{n % 5},b{n % 7},2\n" for n in range(12)))
+    with open("log.csv", "a") as file:
+        file.write("a0,b1,\n")
+    values = polyad.read("log.csv").values
+    assert np.isnan(values).sum() == 1 and np.count_nonzero(values == 0) == 22
+
+
 def test_hashtags_and_long_numbers_stay_labels(rng):
     rows = [f"#tag{n % 3},{2**60 + n % 4},{'ab'[n % 2]}" for n in range(24)]
     Path("log.csv").write_text("\n".join(["tag,post,side", *rows]))

@@ -89,7 +89,8 @@ pub fn listed_form(
     repeats: bool,
 ) -> Option<Unlisted> {
     let cells: f64 = shape.iter().map(|&size| size as f64).product();
-    let counts = values.iter().all(|&value| value >= 1.0 && value.fract() == 0.0);
+    let counts =
+        values.iter().all(|&value| value.is_nan() || (value >= 1.0 && value.fract() == 0.0));
     let ones = values.iter().filter(|&&value| value == 1.0).count();
     let is_thin = 2.0 * (values.len() as f64) < cells;
     if counts

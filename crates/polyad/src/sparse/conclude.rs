@@ -79,7 +79,7 @@ impl Problem<'_> {
 /// The entries whose `size`, a function of value and mean, is the furthest above `limit`.
 fn outliers(
     list: &Sparse,
-    model: &Model<f64>,
+    factors: &Factors,
     limit: f64,
     size: impl Fn(f64, f64) -> f64,
 ) -> Vec<Outlier> {
@@ -88,8 +88,13 @@ fn outliers(
         found.sort_by(|a, b| b.0.total_cmp(&a.0));
         found.truncate(MOST_OUTLIERS);
     };
+    let mut terms = vec![0.0; factors.rank()];
     list.for_each(|index, value| {
-        let mean = model.at(index);
+        terms.fill(1.0);
+        for (factor, &at) in factors.loadings.iter().zip(index) {
+            terms.iter_mut().zip(factor.row(at)).for_each(|(term, loading)| *term *= loading);
+        }
+        let mean: f64 = terms.iter().sum();
         if let size = size(value, mean)
             && size > limit
         {
@@ -123,6 +128,24 @@ impl Fitter<'_> {
         self.problem.data.set_sorted(false);
         let (Problem { data, rules, loss, .. }, census) =
             (&self.problem, &self.problem.data.census);
+        let parameters = free_parameters(&census.shape, rank, false) as f64;
+        let used = run.prior.as_ref().map_or(parameters, |prior| prior.freedom());
+        let scale = (squares / (census.observed() - used).max(0.1 * census.observed())).sqrt();
+        let outlier_threshold = match loss {
+            Loss::L2 if !census.is_complete() => (GROSS * scale).max(1e-5 * census.largest),
+            _ => 0.0,
+        };
+        let outliers = match data.list() {
+            Some(list) if *loss == Loss::Poisson => {
+                let surprise =
+                    |x: f64, m: f64| x * (x / m.max(LEAST_MEAN)).max(LEAST_MEAN).ln() - x + m;
+                outliers(list, &factors, census.observed().ln() + RARITY, surprise)
+            }
+            Some(list) if !census.is_complete() => {
+                outliers(list, &factors, outlier_threshold, |x, m| (x - m).abs())
+            }
+            _ => Vec::new(),
+        };
         let mut matrices: Vec<_> =
             factors.loadings.into_iter().map(|own| Matrix::from(&own)).collect();
         if rules.is_empty() {
@@ -130,9 +153,6 @@ impl Fitter<'_> {
         }
         let model = Model::conventional(matrices, 1.0, &rules.convention());
 
-        let parameters = free_parameters(&census.shape, rank, false) as f64;
-        let used = run.prior.as_ref().map_or(parameters, |prior| prior.freedom());
-        let scale = (squares / (census.observed() - used).max(0.1 * census.observed())).sqrt();
         let (law, scale) = match loss {
             Loss::Poisson => (NoiseKind::Poisson, (census.total / census.observed()).sqrt()),
             _ => (NoiseKind::Gaussian, scale),
@@ -161,6 +181,8 @@ impl Fitter<'_> {
             starts: trace.attempts.len(),
             passes: data.passes.get(),
             slab_errors,
+            outliers,
+            outlier_threshold,
             warnings: ending_warnings(stop_reason, &model),
             trace,
             sparse: Some(SparseSummary {
@@ -174,20 +196,6 @@ impl Fitter<'_> {
             }),
             ..Summary::blank()
         };
-        match data.list() {
-            Some(list) if *loss == Loss::Poisson => {
-                let surprise =
-                    |x: f64, m: f64| x * (x / m.max(LEAST_MEAN)).max(LEAST_MEAN).ln() - x + m;
-                summary.outliers =
-                    outliers(list, &model, census.observed().ln() + RARITY, surprise);
-            }
-            Some(list) if !census.is_complete() => {
-                summary.outlier_threshold = (GROSS * scale).max(1e-5 * census.largest);
-                summary.outliers =
-                    outliers(list, &model, summary.outlier_threshold, |x, m| (x - m).abs());
-            }
-            _ => {}
-        }
         for (mode, errors) in summary.slab_errors.iter().enumerate() {
             let empty: Vec<_> = (0..errors.len()).filter(|&slab| errors[slab].is_none()).collect();
             if !empty.is_empty() && !rules.determine(mode) {

@@ -162,12 +162,14 @@ impl Trail {
                         for (row, kept) in pairs {
                             let (now, then) = (*row, *kept);
                             let (size, inverse) = (earlier[at], inverses[at]);
-                            *kept = std::array::from_fn(|n| (now[n] * inverse[n]) as f32);
+                            for n in 0..8 {
+                                kept[n] = (now[n] * inverse[n]) as f32;
+                            }
                             if let Some(step) = &step {
-                                *row = std::array::from_fn(|n| {
+                                for n in 0..8 {
                                     let moved = step(now[n], f64::from(then[n]) * size[n]);
-                                    if size[n] > 0.0 { moved } else { now[n] }
-                                });
+                                    row[n] = if size[n] > 0.0 { moved } else { now[n] };
+                                }
                             }
                             at = if at + 1 == earlier.len() { 0 } else { at + 1 };
                         }

@@ -230,7 +230,9 @@ impl<'a> Table<'a> {
             return self.find_events();
         }
         let Some(width) = self.bulk_width() else {
-            return Err(fault!("the file holds no table of numbers"));
+            return Err(fault!(
+                "the file holds no table of numbers; if each row is an event, give --layout events (layout= in Python)"
+            ));
         };
         let (layout, line) = (self.layout(), self.options.header_line);
         if layout == Some(Layout::Matrix) {

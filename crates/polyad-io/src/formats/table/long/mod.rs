@@ -72,7 +72,7 @@ pub(super) fn is_header(table: &Table<'_>, at: usize, width: usize) -> bool {
         && row.filled().all(|column| seen.insert(row.cell(column)))
 }
 
-/// Whether the columns that are named, or else three or more, hold nothing but labels that recur.
+/// Whether the columns that are named, or else all, hold labels in place of values.
 pub(super) fn is_log(table: &Table<'_>, header: usize) -> bool {
     let body = Body::new(table, Some(table.rows[header]), header + 1);
     let named =
@@ -83,11 +83,12 @@ pub(super) fn is_log(table: &Table<'_>, header: usize) -> bool {
     match named {
         Some(mut columns) => columns.next_back().flatten().is_some_and(|last| body.is_text(last)),
         None => {
-            let is_label = |at: usize| body.is_text(at) || (at == 0 && body.names[0].is_empty());
-            body.names.len() >= 3
+            let columns = usize::from(body.names.first() == Some(&""))..body.names.len();
+            let texts = columns.clone().filter(|&at| body.is_text(at)).count();
+            texts >= 2
                 && rows.len() >= FEW_ROWS
                 && is_even
-                && (0..body.names.len()).all(is_label)
+                && !columns.clone().any(|at| body.is_numeric(at))
         }
     }
 }
@@ -114,8 +115,16 @@ pub(super) fn read(table: &Table<'_>, header: Option<usize>, first: usize) -> Pa
     let choose = if is_events { events::choose } else { choice::choose };
     let Choice { modes: mut indices, values, across, notes } = choose(&mut body)?;
     let mut notes: Vec<String> = body.notes().chain(notes).collect();
-    for mode in (0..indices.len()).filter(|_| !is_events) {
+    for mode in 0..indices.len() {
         let Some(joined) = indices[mode].without_case() else { continue };
+        // Events cannot show whether two spellings are one thing, as rows that collide would.
+        if is_events {
+            notes.push(format!(
+                "some labels in {} differ only in letter case or spaces, and were kept apart",
+                body.name(joined.column)
+            ));
+            continue;
+        }
         let mut trial: Vec<&Index> = indices.iter().collect();
         trial[mode] = &joined;
         if identify(&trial, body.rows) {
