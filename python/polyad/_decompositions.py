@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polyad import _core
+from polyad import _core, _plot
 from polyad._arrays import Array, observed
 from polyad._dask import source
 from polyad._data import read
@@ -17,6 +17,9 @@ from polyad._dataset import Path
 from polyad._modes import context_of
 from polyad._summary import Summarised
 from polyad._tables import untabled
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Watcher = Callable[[_core.Progress], object] | bool | None
 
@@ -79,6 +82,10 @@ class TuckerFit(_Decomposition):
         """The full tensor of the model."""
         return np.asarray(self._fitted.compose())
 
+    def plot(self, components: int = 5) -> Figure:
+        """The first so many loadings of each mode, on its axis or labels."""
+        return _plot.loadings(self._fitted.modes(), [own[:, :components] for own in self.factors])
+
 
 class Parafac2Fit(_Decomposition):
     """A PARAFAC2 model. It unpacks as TensorLy's `weights, factors, projections`.
@@ -119,6 +126,10 @@ class Parafac2Fit(_Decomposition):
     def to_slices(self) -> list[Array]:
         """The model of each slice."""
         return list(self._fitted.compose())
+
+    def plot(self) -> Figure:
+        """The peak areas, the runs' profiles and the spectra."""
+        return _plot.runs(self._fitted.modes(), self.areas, self.profiles, self.factors[2])
 
     def project(self, slices: Any) -> Parafac2Fit:
         """The model of new runs with these spectra and shapes, and their own amounts and areas."""

@@ -44,6 +44,10 @@ def _dataset(given: Dataset | Path, name: str, reading: dict[str, Any]) -> Datas
         return read(given, **reading)
     if not isinstance(given, Dataset):
         raise ValueError(f"{name} must be a path, or a polyad.Dataset with its wavelengths as axes")
+    if given._preprocessing is not None:
+        raise ValueError(
+            f"{name} is centred or scaled, and so no longer as measured; call preprocess last"
+        )
     return given
 
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # The most labels along an axis, the letters of one, and the most entries of a legend.
 _MOST_TICKS, _LETTERS, _MOST_NAMES = 24, 22, 12
+# The most runs whose profiles are drawn. They are spread evenly over all.
+_MOST_RUNS = 30
 
 
 def _grid(rows: int, columns: int, height: float) -> tuple[Figure, Any]:
@@ -56,10 +58,30 @@ def _legend(figure: Figure, lines: list[Any], names: Sequence[str], title: str) 
 
 def loadings(modes: list[dict[str, Any]], factors: list[Array]) -> Figure:
     figure, grid = _grid(1, len(modes), 3.2)
+    lines: list[Any] = []
     for number, (axes, mode, factor) in enumerate(zip(grid[0], modes, factors, strict=True)):
-        lines = _draw(axes, mode, factor)
+        lines = max(lines, _draw(axes, mode, factor), key=len)
         _label(axes, mode, number)
     grid[0, 0].set_ylabel("real part" if np.iscomplexobj(factors[0]) else "loading")
+    _legend(figure, lines, [str(f) for f in range(len(lines))], "component")
+    return figure
+
+
+def runs(
+    modes: list[dict[str, Any]], areas: Array, profiles: list[Array], spectra: Array
+) -> Figure:
+    figure, ((amounts, shapes, channels),) = _grid(1, 3, 3.2)
+    lines = amounts.plot(modes[0]["axis"] or range(len(areas)), areas, "o", markersize=4)
+    for own in profiles[:: -(-len(profiles) // _MOST_RUNS)]:
+        shapes.set_prop_cycle(None)
+        positions = (modes[1]["axis"] or range(len(own)))[: len(own)]
+        shapes.plot(positions, own, linewidth=0.7, alpha=0.7)
+    _draw(channels, modes[2], spectra)
+    for number, (axes, title) in enumerate(
+        [(amounts, "Peak areas"), (shapes, "Profiles"), (channels, "Spectra")]
+    ):
+        _label(axes, modes[number], number)
+        axes.set_title(title)
     _legend(figure, lines, [str(f) for f in range(len(lines))], "component")
     return figure
 

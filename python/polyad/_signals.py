@@ -166,6 +166,7 @@ def cdma(
     pilots: ArrayLike | None = None,
     differential: bool = False,
     seed: int = 0,
+    time_limit: float | None = None,
 ) -> Reception:
     """Receive synchronous DS-CDMA without knowing the channel, the codes or the noise.
 
@@ -178,6 +179,7 @@ def cdma(
         pilots: The first symbols of each user, NaN where unknown. They fix order and phase.
         differential: Whether the phase was coded differentially.
         seed: Fixes every random choice.
+        time_limit: Seconds after which to give up with a `TimeoutError`.
 
     >>> import numpy as np, polyad
     >>> sent = np.array([1, -1, -1, 1, -1])
@@ -186,22 +188,27 @@ def cdma(
     array([ 1., -1., -1.,  1., -1.])
     """
     known = _matrix(codes, "codes"), _matrix(pilots, "pilots")
-    fields = _core.cdma(with_gaps(x, "x"), users, constellation, *known, differential, seed)
+    fields = _core.cdma(
+        with_gaps(x, "x"), users, constellation, known, differential, seed, time_limit
+    )
     return Reception(**_announced(fields))
 
 
-def harmonics(x: ArrayLike, count: int | None = None, *, damped: bool = False) -> Harmonics:
+def harmonics(
+    x: ArrayLike, count: int | None = None, *, damped: bool = False, time_limit: float | None = None
+) -> Harmonics:
     """Find `count` harmonics in an array of any number of modes, with their decay if `damped`.
 
     Without `count`, it finds those that stand out from the noise, which may be none. NaN or a mask
-    means missing. In real data a harmonic is a real sinusoid.
+    means missing. In real data a harmonic is a real sinusoid. After `time_limit` seconds it gives
+    up with a `TimeoutError`.
 
     >>> import numpy as np, polyad
     >>> i, j = np.indices((8, 9))
     >>> polyad.harmonics(np.exp(2j * np.pi * (0.1 * i - 0.27 * j)), 1).frequencies.round(6)
     array([[ 0.1 , -0.27]])
     """
-    return Harmonics(**_announced(_core.harmonics(with_gaps(x, "x"), count, damped)))
+    return Harmonics(**_announced(_core.harmonics(with_gaps(x, "x"), count, damped, time_limit)))
 
 
 def directions(
@@ -210,6 +217,7 @@ def directions(
     *,
     spacing: float | None = None,
     positions: ArrayLike | None = None,
+    time_limit: float | None = None,
 ) -> Directions:
     """Find directions of arrival at an array of any shape.
 
@@ -218,13 +226,16 @@ def directions(
         sources: They may be coherent. None finds those that stand out from the noise.
         spacing: In a uniform line or rectangle, the wavelengths between sensors; by default 0.5.
         positions: Or else sensors × (x, y, z) in wavelengths; the last columns may be absent.
+        time_limit: Seconds after which to give up with a `TimeoutError`.
 
     >>> import numpy as np, polyad
     >>> x = np.outer(np.exp(1j * np.pi * np.arange(6) * np.sin(np.radians(20))), [1, 2j, -1])
     >>> polyad.directions(x, 1).angles.round(6)
     array([20.])
     """
-    fields = _core.directions(with_gaps(x, "x"), sources, spacing, _positions(positions))
+    fields = _core.directions(
+        with_gaps(x, "x"), sources, spacing, _positions(positions), time_limit
+    )
     return Directions(**_announced(fields))
 
 
@@ -235,6 +246,7 @@ def mimo_radar(
     transmit_spacing: float = _core.SPACING,
     spacing: float = _core.SPACING,
     fluctuating: bool = False,
+    time_limit: float | None = None,
 ) -> MimoTargets:
     """Find paired angles of departure and arrival, and Doppler, after the matched filters.
 
@@ -244,6 +256,7 @@ def mimo_radar(
         transmit_spacing: The distance between transmitters, in wavelengths.
         spacing: The distance between receivers, in wavelengths.
         fluctuating: Whether echoes change at random from pulse to pulse, and so have no Doppler.
+        time_limit: Seconds after which to give up with a `TimeoutError`.
 
     >>> import numpy as np, polyad
     >>> m, n, p = np.indices((4, 5, 16))
@@ -251,7 +264,9 @@ def mimo_radar(
     >>> found.departures.round(6), found.dopplers.round(6)
     (array([30.]), array([0.15]))
     """
-    fields = _core.mimo_radar(with_gaps(x, "x"), targets, transmit_spacing, spacing, fluctuating)
+    fields = _core.mimo_radar(
+        with_gaps(x, "x"), targets, transmit_spacing, spacing, fluctuating, time_limit
+    )
     return MimoTargets(**_announced(fields))
 
 
@@ -267,6 +282,7 @@ def fmcw_radar(
     spacing: float = _core.SPACING,
     transmitters: int = 1,
     keep_static: bool = False,
+    time_limit: float | None = None,
 ) -> FmcwTargets:
     """Find the range, velocity and angle of moving targets in an FMCW cube.
 
@@ -281,6 +297,7 @@ def fmcw_radar(
         spacing: The distance between antennas, in wavelengths.
         transmitters: How many take turns in a chirp period, each with consecutive antennas.
         keep_static: Whether to leave echoes that do not move in the data.
+        time_limit: Seconds after which to give up with a `TimeoutError`.
 
     >>> import numpy as np, polyad
     >>> c, a, n = np.indices((16, 4, 32))
@@ -289,12 +306,19 @@ def fmcw_radar(
     array([2.498])
     """
     chirp = carrier, start_frequency, slope, sample_rate, chirp_period
-    fields = _core.fmcw_radar(with_gaps(x, "x"), targets, chirp, spacing, transmitters, keep_static)
+    fields = _core.fmcw_radar(
+        with_gaps(x, "x"), targets, chirp, spacing, transmitters, keep_static, time_limit
+    )
     return FmcwTargets(**_announced(fields))
 
 
 def unmix(
-    signals: ArrayLike, sources: int, *, statistic: str = "auto", gate: bool = True
+    signals: ArrayLike,
+    sources: int,
+    *,
+    statistic: str = "auto",
+    gate: bool = True,
+    time_limit: float | None = None,
 ) -> Unmixed:
     """Separate an instantaneous mixture, such as ECG, EEG or a narrowband array.
 
@@ -303,6 +327,7 @@ def unmix(
         sources: At most the number of sensors. Spare sensors make impulses easier to find.
         statistic: `auto`, `lags`, `blocks` or `cumulants`.
         gate: Whether to set aside and repair the samples that an impulse has hit.
+        time_limit: Seconds after which to give up with a `TimeoutError`.
 
     >>> import numpy as np, polyad
     >>> tones = np.sin(np.outer(np.arange(2000), [0.05, 0.9]))
@@ -311,7 +336,9 @@ def unmix(
     array([[ 1.,  1.],
            [ 2., -1.]])
     """
-    return Unmixed(**_core.unmix(with_gaps(signals, "signals"), sources, statistic, gate))
+    return Unmixed(
+        **_core.unmix(with_gaps(signals, "signals"), sources, statistic, gate, time_limit)
+    )
 
 
 def scene(

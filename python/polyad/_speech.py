@@ -31,6 +31,7 @@ def separate(
     repair: bool = True,
     dereverb: bool = False,
     threads: int | None = None,
+    time_limit: float | None = None,
 ) -> Array:
     """Turns samples × microphones into samples × talkers, each as heard at the first microphone.
 
@@ -46,20 +47,23 @@ def separate(
         repair: Remove clicks, knocks and impulsive noise, where there is any.
         dereverb: Remove the echo of the room too. It cannot be combined with `online`.
         threads: The most threads. The result does not depend on it.
+        time_limit: Seconds after which to give up with a `TimeoutError`.
 
     >>> rng = np.random.default_rng(0)
     >>> talkers = rng.normal(size=(32000, 2)) * rng.random((16, 2)).repeat(2000, axis=0) ** 2
     >>> separate(talkers @ [[1.0, 0.5], [1.0, -0.8]], 8000, 2).shape
     (32000, 2)
     """
-    stages = repair, dereverb
-    tracks, notes = _core.separate(_audio(audio), sample_rate, sources, online, stages, threads)
+    stages = online, repair, dereverb
+    tracks, notes = _core.separate(_audio(audio), sample_rate, sources, stages, threads, time_limit)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return tracks
 
 
-def repair_clicks(audio: ArrayLike, sample_rate: float) -> Array:
+def repair_clicks(
+    audio: ArrayLike, sample_rate: float, *, time_limit: float | None = None
+) -> Array:
     """Removes clicks and impulsive noise from samples × microphones, as `separate` does first.
 
     >>> audio = np.random.default_rng(0).normal(size=(8000, 2))
@@ -67,7 +71,7 @@ def repair_clicks(audio: ArrayLike, sample_rate: float) -> Array:
     >>> bool(repair_clicks(audio, 8000).max() < 5)
     True
     """
-    return _core.repair_clicks(_audio(audio).astype(float, copy=False), sample_rate)
+    return _core.repair_clicks(_audio(audio).astype(float, copy=False), sample_rate, time_limit)
 
 
 class SpeechStream:

@@ -27,6 +27,7 @@ class Tracker:
         rank: The number of components.
         forget: Each slice multiplies the weight of the past by this; it remembers about
             `1 / (1 - forget)` slices.
+        time_limit: Seconds after which to give up with a `TimeoutError`.
 
     >>> import numpy as np, polyad
     >>> pattern = np.outer([3, 4], [1, 0, 0])
@@ -35,16 +36,26 @@ class Tracker:
     array([10.])
     """
 
-    def __init__(self, x: ArrayLike, rank: int, forget: float = _core.FORGET) -> None:
-        self._state = _core.Tracking(with_gaps(x, "x"), rank, forget)
+    def __init__(
+        self,
+        x: ArrayLike,
+        rank: int,
+        forget: float = _core.FORGET,
+        *,
+        time_limit: float | None = None,
+    ) -> None:
+        self._state = _core.Tracking(with_gaps(x, "x"), rank, forget, time_limit)
 
-    def update(self, slice: ArrayLike) -> Array:
+    def update(self, slice: ArrayLike, *, time_limit: float | None = None) -> Array:
         """Take in one slice, and return its time row. NaN or a mask means missing.
 
+        After any exception, that of Ctrl-C included, the tracker is as it was.
+
         Raises:
-            ValueError: The slice is not valid. The tracker is then as it was.
+            ValueError: The slice is not valid.
+            TimeoutError: The fresh fit after an abrupt change took over `time_limit` seconds.
         """
-        return self._state.update(with_gaps(slice, "the slice"))
+        return self._state.update(with_gaps(slice, "the slice"), time_limit)
 
     @property
     def factors(self) -> list[Array]:

@@ -31,10 +31,10 @@ pub(crate) struct Job {
     #[arg(long)]
     weights: Option<PathBuf>,
     /// Centre the data across this mode, by name or number; may be repeated
-    #[arg(long, value_name = "MODE", visible_alias = "centre", conflicts_with = "weights")]
+    #[arg(long, value_name = "MODE", visible_alias = "centre")]
     center: Vec<String>,
     /// Scale each slab of this mode to a root mean square of 1; may be repeated
-    #[arg(long, value_name = "MODE", conflicts_with = "weights")]
+    #[arg(long, value_name = "MODE")]
     scale_within: Vec<String>,
     #[command(flatten)]
     outputs: Outputs,
@@ -118,8 +118,9 @@ impl Job {
         let weights =
             weights.map(|weights| weights.arranged_like(&data.modes, None)).transpose()?;
         self.check_slab(data.values.shape())?;
+        let given = weights.as_ref().map(|weights| weights.values.block());
         let preprocessed = preprocesses
-            .then(|| data.preprocessed(&self.center, &self.scale_within))
+            .then(|| data.preprocessed(&self.center, &self.scale_within, given.as_ref()))
             .transpose()?;
         Ok((options, Data::Full(Full { read: data, weights, preprocessed })))
     }

@@ -2,7 +2,7 @@
 //! (Bro and Smilde 2003). Each disturbs the others, and gaps do too, so they take turns until all hold.
 
 use polyad::ndarray::{ArrayD, ArrayViewD, Axis, Zip};
-use polyad::{Block, Result, require};
+use polyad::{Block, Result, Tensor, require};
 use serde::{Deserialize, Serialize};
 
 use crate::{Dataset, Values};
@@ -28,7 +28,7 @@ pub struct Term {
 /// use polyad_io::{Dataset, Values};
 ///
 /// let data = Dataset::from(Values::from_slice(&[1.0, 10.0, 3.0, 30.0], &[2, 2]));
-/// let (done, _) = data.preprocessed(&["0"], &["1"])?;
+/// let (done, _) = data.preprocessed(&["0"], &["1"], None)?;
 /// assert_eq!(done.values.block().to_vec::<f64>(), [-1.0, -1.0, 1.0, 1.0]);
 /// # Ok::<(), polyad::Error>(())
 /// ```
@@ -47,6 +47,18 @@ fn array(values: &Block<'_>) -> Result<ArrayD<f64>> {
     let entries: f64 = values.shape().iter().map(|&size| size as f64).product();
     polyad::memory::check("centring and scaling", 32.0 * entries)?;
     Ok(ArrayD::from_shape_vec(values.shape(), values.to_vec()).expect("the lengths agree"))
+}
+
+/// The values, with NaN where the weight is 0.
+fn observed(values: &Block<'_>, weights: Option<&Block<'_>>) -> Result<ArrayD<f64>> {
+    Tensor::new(values.clone(), weights.cloned())?;
+    let mut x = array(values)?;
+    if let Some(weights) = weights {
+        x.zip_mut_with(&array(weights)?, |x, &weight| {
+            *x = if weight == 0.0 { f64::NAN } else { *x }
+        });
+    }
+    Ok(x)
 }
 
 fn values(array: ArrayD<f64>) -> Values {
@@ -156,18 +168,13 @@ impl Preprocessing {
         weights: Option<&Block<'_>>,
         free: Option<usize>,
     ) -> Result<Values> {
-        let (shape, mut x, mut own) = (raw.shape(), array(raw)?, self.clone());
+        let (shape, x, mut own) = (raw.shape(), observed(raw, weights)?, self.clone());
         let agrees = |mode: usize| Some(mode) == free || shape[mode] == self.shape[mode];
         require!(
-            shape.len() == self.shape.len() && (0..shape.len()).all(agrees) && !x.is_empty(),
+            shape.len() == self.shape.len() && (0..shape.len()).all(agrees),
             "the data has shape {shape:?}, but the model has {:?}",
             self.shape
         );
-        if let Some(weights) = weights.filter(|weights| weights.shape() == shape) {
-            x.zip_mut_with(&array(weights)?, |x, &weight| {
-                *x = if weight == 0.0 { f64::NAN } else { *x }
-            });
-        }
         if free.is_some() {
             own.learn(&x, free);
         }
@@ -178,13 +185,15 @@ impl Preprocessing {
 impl Dataset {
     /// The data centred across the modes `center` and scaled to a root mean square of 1 within
     /// each slab of the modes `scale`, and what that took. A mode goes by its name or its number.
+    /// Entries of weight 0 become missing; all others count alike, which keeps a multilinear model.
     pub fn preprocessed(
         &self,
         center: &[impl AsRef<str>],
         scale: &[impl AsRef<str>],
+        weights: Option<&Block<'_>>,
     ) -> Result<(Self, Preprocessing)> {
         self.check()?;
-        polyad::source::check_shape(self.values.shape())?;
+        let raw = observed(&self.values.block(), weights)?;
         let terms = |names: Vec<&str>| -> Result<Vec<Term>> {
             let modes = names.into_iter().map(|name| Ok(self.clone().with_mode(name)?.1));
             let modes = modes.collect::<Result<std::collections::BTreeSet<_>>>()?;
@@ -199,7 +208,6 @@ impl Dataset {
             self.sample_scales.is_none() || found.offsets.is_empty(),
             "normalised samples cannot be centred; leave out normalize, and scale within mode 0"
         );
-        let raw = array(&self.values.block())?;
         found.learn(&raw, None);
         require!(found.suits(raw.shape()), "the values are too large to be centred and scaled");
         let mut done = Self { values: values(found.apply(raw)), ..self.clone() };

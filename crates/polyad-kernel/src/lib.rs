@@ -2,7 +2,9 @@
 //! them. All arithmetic is in `f64`: other number types are converted a tile at a time, and complex
 //! data is a real matrix of twice the width.
 
+pub mod batch;
 mod block;
+pub mod cancel;
 mod chunk;
 mod columns;
 mod compiled;

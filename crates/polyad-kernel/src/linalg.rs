@@ -55,7 +55,7 @@ pub trait Linalg: Sized {
 }
 
 fn view<'a, T>(rows: Rows<'a, T>) -> MatRef<'a, T> {
-    MatRef::from_row_major_slice(rows.values, rows.rows, rows.columns)
+    MatRef::from_row_major_slice_with_stride(rows.values, rows.rows, rows.columns, rows.pitch)
 }
 
 fn operand<'a, T>((rows, op): (Rows<'a, T>, Op)) -> (MatRef<'a, T>, Conj) {
@@ -95,10 +95,13 @@ fn small_product<T: Field>(
             *out = sums;
         }
     }
-    if b_op.transposes() || out.values().len() * b.rows * T::PARTS * T::PARTS > SMALL_WORK {
+    if b_op.transposes()
+        || b.pitch != b.columns
+        || out.values().len() * b.rows * T::PARTS * T::PARTS > SMALL_WORK
+    {
         return false;
     }
-    let steps = if a_op.transposes() { (1, a.columns) } else { (a.columns, 1) };
+    let steps = if a_op.transposes() { (1, a.pitch) } else { (a.pitch, 1) };
     let left = |row: usize, k: usize| {
         let value = a.values[row * steps.0 + k * steps.1];
         if a_op.conjugates() { value.conj() } else { value }

@@ -20,6 +20,8 @@ pub struct Matrix<T> {
 pub struct Rows<'a, T> {
     pub(crate) rows: usize,
     pub(crate) columns: usize,
+    /// The step from one row to the next.
+    pub(crate) pitch: usize,
     pub(crate) values: &'a [T],
 }
 
@@ -33,7 +35,13 @@ impl<T> Copy for Rows<'_, T> {}
 impl<'a, T> Rows<'a, T> {
     /// `values` as a row-major matrix with rows of `columns`.
     pub fn new(values: &'a [T], columns: usize) -> Self {
-        Self { rows: values.len() / columns, columns, values }
+        Self { rows: values.len() / columns, columns, pitch: columns, values }
+    }
+
+    /// Some consecutive columns.
+    pub fn column_range(self, range: Range<usize>) -> Self {
+        assert!(range.end <= self.columns);
+        Self { columns: range.len(), values: &self.values[range.start..], ..self }
     }
 }
 
@@ -179,7 +187,7 @@ impl<T: Field> Matrix<T> {
     /// Some consecutive rows, for [`crate::Linalg::multiply`].
     pub fn row_range(&self, range: Range<usize>) -> Rows<'_, T> {
         let values = &self.values[range.start * self.columns..range.end * self.columns];
-        Rows { rows: range.len(), columns: self.columns, values }
+        Rows { rows: range.len(), columns: self.columns, pitch: self.columns, values }
     }
 
     /// All rows, for [`crate::Linalg::multiply`].

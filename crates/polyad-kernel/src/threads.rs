@@ -1,11 +1,14 @@
 //! A rayon pool of our own, rebuilt after a fork, and an ordered parallel map on it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::cancel;
 
 /// Waiting by spinning is quicker than sleeping, up to about this long.
 const SPIN: Duration = Duration::from_micros(300);
@@ -42,6 +45,8 @@ impl Threads {
     /// `work(0)`, …, `work(tasks - 1)`, in order. The caller works too, so no time is lost while
     /// the pool wakes.
     pub fn map<R: Send>(self, tasks: usize, work: impl Fn(usize) -> R + Sync) -> Vec<R> {
+        cancel::point();
+        let work = |task| (cancel::point(), work(task)).1;
         if tasks <= 1 || self.count() == 1 {
             return (0..tasks).map(work).collect();
         }
@@ -74,7 +79,10 @@ impl Threads {
                     pool.1.spawn(linger);
                 });
             }
-            drain();
+            if let Err(unwinding) = catch_unwind(AssertUnwindSafe(drain)) {
+                next.store(tasks, Ordering::Relaxed);
+                resume_unwind(unwinding);
+            }
             let start = Instant::now();
             while finished.load(Ordering::Relaxed) < helpers && start.elapsed() < SPIN {
                 std::thread::yield_now();

@@ -168,8 +168,10 @@ impl Data {
         py: Python<'py>,
         center: Vec<String>,
         scale: Vec<String>,
+        weights: Option<Borrowed<'_>>,
     ) -> Outcome<(Parts<'py>, Bound<'py, PyAny>)> {
-        let (data, done) = py.detach(|| self.0.preprocessed(&center, &scale))?;
+        let weights = weights.as_ref().map(Borrowed::block);
+        let (data, done) = py.detach(|| self.0.preprocessed(&center, &scale, weights.as_ref()))?;
         Ok((parts(py, data)?, pythonize(py, &done)?))
     }
 

@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use polyad::Observer;
 use polyad_cli::Bar;
-use pyo3::exceptions::PyStopIteration;
+use pyo3::exceptions::{PyStopIteration, PyTimeoutError};
 use pyo3::prelude::*;
 
 use crate::errors::{Outcome, invalid};
@@ -55,6 +55,37 @@ pub(crate) fn interruptible<R: Send>(
         })
     });
     (result, raised)
+}
+
+/// Runs `work`, which has no partial result, unless Ctrl-C or the `time_limit` ends it with an
+/// exception. The GIL must be released.
+pub(crate) fn abandonable<R>(
+    time_limit: Option<f64>,
+    work: impl FnOnce() -> polyad::Result<R>,
+) -> Outcome<R> {
+    let limit = time_limit.unwrap_or(f64::INFINITY);
+    if limit.is_nan() || limit < 0.0 {
+        return Err(invalid(format!("time_limit is {limit}; it must be 0 or more seconds")));
+    }
+    let (began, mut looked, (raise, raised)) = (Instant::now(), 0.0, mpsc::channel());
+    let should_end = move || {
+        let seconds = began.elapsed().as_secs_f64();
+        let error = if seconds >= limit {
+            Some(PyTimeoutError::new_err(format!(
+                "there was no result within the time limit of {limit} s"
+            )))
+        } else if seconds >= looked + SIGNAL_INTERVAL {
+            looked = seconds;
+            Python::attach(|py| py.check_signals().err())
+        } else {
+            None
+        };
+        error.is_some_and(|error| raise.send(error).is_ok())
+    };
+    match polyad::cancel::unless(should_end, work) {
+        Some(result) => Ok(result?),
+        None => Err(raised.recv().expect("only an exception ends the work").into()),
+    }
 }
 
 /// Ends a fit when Python raises, and keeps the exception.

@@ -19,6 +19,7 @@ use pyo3::types::PyDict;
 
 use crate::arrays::{Borrowed, to_numpy};
 use crate::errors::{Outcome, invalid};
+use crate::observer::abandonable;
 use crate::options::whole;
 
 type Fields<'py> = Outcome<Bound<'py, PyDict>>;
@@ -54,26 +55,27 @@ fn owned(matrix: Option<PyReadonlyArray2<'_, c64>>) -> Option<Array2<c64>> {
     matrix.map(|matrix| matrix.as_array().to_owned())
 }
 
+/// The codes and the pilots are `known`.
 #[pyfunction]
 fn cdma<'py>(
     x: Borrowed<'py>,
     users: Count<'py>,
     constellation: &str,
-    codes: Option<PyReadonlyArray2<'py, c64>>,
-    pilots: Option<PyReadonlyArray2<'py, c64>>,
+    known: [Option<PyReadonlyArray2<'py, c64>>; 2],
     differential: bool,
     seed: &Bound<'py, PyAny>,
+    time_limit: Option<f64>,
 ) -> Fields<'py> {
-    let (py, x) = (seed.py(), x.block());
+    let (py, x, [codes, pilots]) = (seed.py(), x.block(), known.map(owned));
     let receiver = Receiver {
         users: optional("users", users)?,
         constellation: constellation.parse()?,
-        codes: owned(codes),
-        pilots: owned(pilots),
+        codes,
+        pilots,
         differential,
         seed: whole("seed", seed)?,
     };
-    estimate(py, py.detach(|| receiver.receive(x))?)
+    estimate(py, py.detach(|| abandonable(time_limit, || receiver.receive(x)))?)
 }
 
 #[pyfunction]
@@ -82,9 +84,15 @@ fn harmonics<'py>(
     x: Borrowed<'py>,
     count: Count<'py>,
     damped: bool,
+    time_limit: Option<f64>,
 ) -> Fields<'py> {
     let (x, count) = (x.block(), optional("count", count)?);
-    estimate(py, py.detach(|| polyad_signal::harmonics::harmonics(x, count, damped))?)
+    estimate(
+        py,
+        py.detach(|| {
+            abandonable(time_limit, || polyad_signal::harmonics::harmonics(x, count, damped))
+        })?,
+    )
 }
 
 #[pyfunction]
@@ -94,12 +102,17 @@ fn directions<'py>(
     sources: Count<'py>,
     spacing: Option<f64>,
     positions: Option<PyReadonlyArray2<'py, f64>>,
+    time_limit: Option<f64>,
 ) -> Fields<'py> {
     let (x, sources) = (x.block(), optional("sources", sources)?);
     let found = match (spacing, positions.as_ref().map(|positions| positions.as_array())) {
         (Some(_), Some(_)) => return Err(invalid("give spacing or positions, not both")),
-        (_, Some(positions)) => py.detach(|| arrays::directions_at(x, sources, positions)),
-        _ => py.detach(|| arrays::directions(x, sources, spacing.unwrap_or(SPACING))),
+        (_, Some(positions)) => {
+            py.detach(|| abandonable(time_limit, || arrays::directions_at(x, sources, positions)))
+        }
+        _ => py.detach(|| {
+            abandonable(time_limit, || arrays::directions(x, sources, spacing.unwrap_or(SPACING)))
+        }),
     };
     estimate(py, found?)
 }
@@ -112,24 +125,25 @@ fn mimo_radar<'py>(
     transmit_spacing: f64,
     spacing: f64,
     fluctuating: bool,
+    time_limit: Option<f64>,
 ) -> Fields<'py> {
     let (x, targets) = (x.block(), optional("targets", targets)?);
     let radar = Mimo { transmit_spacing, spacing, fluctuating };
-    estimate(py, py.detach(|| radar.locate(x, targets))?)
+    estimate(py, py.detach(|| abandonable(time_limit, || radar.locate(x, targets)))?)
 }
 
 /// `chirp` is the carrier, the start frequency, the slope, the sample rate and the chirp period.
 #[pyfunction]
 fn fmcw_radar<'py>(
-    py: Python<'py>,
     x: Borrowed<'py>,
     targets: Count<'py>,
     chirp: (Option<f64>, Option<f64>, f64, f64, Option<f64>),
     spacing: f64,
     transmitters: &Bound<'py, PyAny>,
     keep_static: bool,
+    time_limit: Option<f64>,
 ) -> Fields<'py> {
-    let (x, targets) = (x.block(), optional("targets", targets)?);
+    let (py, x, targets) = (transmitters.py(), x.block(), optional("targets", targets)?);
     let ((carrier, start, slope, sample_rate, chirp_period), transmitters) =
         (chirp, whole("transmitters", transmitters)?);
     let samples = x.shape().last().copied().unwrap_or(0);
@@ -140,7 +154,7 @@ fn fmcw_radar<'py>(
     };
     let radar =
         Fmcw { carrier, slope, sample_rate, chirp_period, spacing, transmitters, keep_static };
-    let found = py.detach(|| radar.locate(x, targets))?;
+    let found = py.detach(|| abandonable(time_limit, || radar.locate(x, targets)))?;
     let unsigned = found.unsigned;
     let fields = estimate(py, found)?;
     fields.set_item("unsigned", unsigned)?;
@@ -153,6 +167,7 @@ fn unmix<'py>(
     sources: &Bound<'py, PyAny>,
     statistic: &str,
     gate: bool,
+    time_limit: Option<f64>,
 ) -> Fields<'py> {
     fn fields<T: Field>(py: Python<'_>, found: Unmixed<T>) -> Fields<'_> {
         let (statistic, gated) = (found.statistic.name(), to_numpy(py, found.gated.clone()));
@@ -165,9 +180,9 @@ fn unmix<'py>(
     let unmixer =
         Unmixer { sources: whole("sources", sources)?, statistic: statistic.parse()?, gate };
     if x.number_type().is_complex() {
-        fields(py, py.detach(|| unmixer.unmix::<c64>(x))?)
+        fields(py, py.detach(|| abandonable(time_limit, || unmixer.unmix::<c64>(x)))?)
     } else {
-        fields(py, py.detach(|| unmixer.unmix::<f64>(x))?)
+        fields(py, py.detach(|| abandonable(time_limit, || unmixer.unmix::<f64>(x)))?)
     }
 }
 
@@ -209,9 +224,14 @@ impl Tracking {
 #[pymethods]
 impl Tracking {
     #[new]
-    fn new(x: Borrowed<'_>, rank: &Bound<'_, PyAny>, forget: f64) -> Outcome<Self> {
+    fn new(
+        x: Borrowed<'_>,
+        rank: &Bound<'_, PyAny>,
+        forget: f64,
+        time_limit: Option<f64>,
+    ) -> Outcome<Self> {
         let (py, x, rank) = (rank.py(), x.block(), whole("rank", rank)?);
-        Ok(Self(py.detach(|| AnyTracker::new(x, rank, forget))?.into()))
+        Ok(Self(py.detach(|| abandonable(time_limit, || AnyTracker::new(x, rank, forget)))?.into()))
     }
 
     #[staticmethod]
@@ -224,12 +244,19 @@ impl Tracking {
         Ok(Self(tracker_file::from_bytes(content)?.into()))
     }
 
-    fn update<'py>(&self, py: Python<'py>, slice: Borrowed<'py>) -> Outcome<Bound<'py, PyAny>> {
+    fn update<'py>(
+        &self,
+        py: Python<'py>,
+        slice: Borrowed<'py>,
+        time_limit: Option<f64>,
+    ) -> Outcome<Bound<'py, PyAny>> {
         let slice = slice.block();
-        let row = self.with(
-            py,
-            |any| with_tracker!(any, tracker => tracker.update(slice).map(Numbers::from)),
-        )?;
+        let row = self.with(py, |any| {
+            abandonable(
+                time_limit,
+                || with_tracker!(any, tracker => tracker.update(slice).map(Numbers::from)),
+            )
+        })?;
         Ok(array(py, row))
     }
 

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 
 use crate::arrays::to_numpy;
 use crate::errors::Outcome;
+use crate::observer::abandonable;
 use crate::options::whole;
 
 /// Samples × channels.
@@ -34,30 +35,31 @@ fn run<T: Copy + Into<f64> + Sync>(
     mut audio: ArrayView2<'_, T>,
     sample_rate: f64,
     options: &Options,
+    time_limit: Option<f64>,
 ) -> Outcome<(Array2<f64>, Vec<String>)> {
-    py.detach(|| {
+    let work = || {
         let plan = options.plan(&mut audio, sample_rate)?;
-        let uninterrupted = || Outcome::Ok(Python::attach(|py| py.check_signals())?);
-        Ok((plan.collect(&mut audio, uninterrupted)?, plan.warnings))
-    })
+        Ok((plan.collect(&mut audio, || polyad::Result::Ok(()))?, plan.warnings))
+    };
+    py.detach(|| abandonable(time_limit, work))
 }
 
-/// The tracks, and any warnings. `stages` says whether to repair, and whether to dereverberate.
+/// The tracks, and any warnings. `stages` says whether to work online, to repair and to dereverberate.
 #[pyfunction]
 fn separate<'py>(
     py: Python<'py>,
     audio: Audio<'py>,
     sample_rate: f64,
     sources: Count<'py>,
-    online: bool,
-    stages: (bool, bool),
+    stages: (bool, bool, bool),
     threads: Count<'py>,
+    time_limit: Option<f64>,
 ) -> Outcome<(Bound<'py, PyAny>, Vec<String>)> {
-    let (repair, dereverb) = stages;
+    let (online, repair, dereverb) = stages;
     let options = Options { dereverb, ..options(sources, online, repair, threads)? };
     let (tracks, warnings) = match audio {
-        Audio::Double(audio) => run(py, audio.as_array(), sample_rate, &options),
-        Audio::Single(audio) => run(py, audio.as_array(), sample_rate, &options),
+        Audio::Double(audio) => run(py, audio.as_array(), sample_rate, &options, time_limit),
+        Audio::Single(audio) => run(py, audio.as_array(), sample_rate, &options, time_limit),
     }?;
     Ok((to_numpy(py, tracks), warnings))
 }
@@ -67,9 +69,11 @@ fn repair_clicks<'py>(
     py: Python<'py>,
     audio: PyReadonlyArray2<'py, f64>,
     sample_rate: f64,
+    time_limit: Option<f64>,
 ) -> Outcome<Bound<'py, PyAny>> {
     let audio = audio.as_array();
-    Ok(to_numpy(py, py.detach(|| speech::repair_clicks(audio, sample_rate))?))
+    let work = || speech::repair_clicks(audio, sample_rate);
+    Ok(to_numpy(py, py.detach(|| abandonable(time_limit, work))?))
 }
 
 fn columns(py: Python<'_>, tracks: Channels) -> Bound<'_, PyAny> {

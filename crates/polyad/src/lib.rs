@@ -68,7 +68,7 @@ pub use noise::robust;
 pub use optim::observer::{Observer, Progress, Stage, StopReason};
 pub use optim::trace::{Attempt, Fate, Trace};
 pub use parafac2::{Parafac2, Parafac2Fit};
-pub use polyad_kernel::{Block, Element, Field, MAX_MODES, NumberType, Threads, c32, c64};
+pub use polyad_kernel::{Block, Element, Field, MAX_MODES, NumberType, Threads, c32, c64, cancel};
 pub use source::Tensor;
 pub use sparse::{Sparse, Unlisted};
 pub use surrogate::Controls;

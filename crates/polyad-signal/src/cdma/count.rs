@@ -6,7 +6,7 @@
 
 use polyad::algebra::{Linalg, Matrix, Op, compose, khatri_rao};
 use polyad::robust::{residuals, spread};
-use polyad::{c64, random};
+use polyad::{c64, cancel, random};
 
 use super::link::{Factors, GAINS, Link, SYMBOLS};
 use super::search::clipped;
@@ -47,6 +47,7 @@ pub(super) fn count(link: &Link, most: usize) -> usize {
         let mut strongest = Matrix::from_fn(size, 1, |_, _| random::normal(&mut rng));
         let mut energy = 0.0;
         for _ in 0..POWER_STEPS {
+            cancel::point();
             strongest = pulls.adjoint_times(&pulls.times(&strongest));
             energy = strongest.normalize_columns()[0];
         }
@@ -60,6 +61,7 @@ pub(super) fn count(link: &Link, most: usize) -> usize {
         basis = c64::orthonormal(&basis.beside(&strongest));
         let mut width = f64::INFINITY;
         for _ in 0..MOST_STEPS {
+            cancel::point();
             model.add_scaled(1.0, &pulls);
             basis = c64::orthonormal(&model.adjoint_times(&model.times(&basis)));
             model = model.times(&basis).product(Op::Plain, &basis, Op::Adjoint);

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use polyad::algebra::{Matrix, compose, khatri_rao, unfold};
 use polyad::robust::{Weigher, misfit, quantile, residuals};
-use polyad::{Field, Threads, c64};
+use polyad::{Field, Threads, c64, cancel};
 
 use super::constellation::{Constellation, nearest};
 
@@ -45,6 +45,7 @@ impl Link {
         let design = khatri_rao(&others);
         let residuals = unfold(&self.residuals(factors), &self.shape, mode);
         for row in 0..self.shape[mode] {
+            cancel::point();
             law.improve(&design, residuals.row(row), factors[mode].row_mut(row));
         }
     }

@@ -8,7 +8,7 @@ use std::f64::consts::{FRAC_PI_2, PI, TAU};
 
 use polyad::algebra::{Linalg, Matrix, Op};
 use polyad::ndarray::ArrayView2;
-use polyad::{Result, c64, require};
+use polyad::{Result, c64, cancel, require};
 
 /// An array is flat along an axis if its sensors deviate by less than this many half wavelengths,
 /// and by less than this share of its length.
@@ -150,6 +150,7 @@ impl Geometry {
     pub fn powers(&self, values: &[c64]) -> Vec<f64> {
         let (sensors, mut powers) = (self.places.rows(), vec![0.0; self.grid.rows()]);
         for panel in values.chunks(PANEL * sensors) {
+            cancel::point();
             let panel = Matrix::from_vec(panel.len() / sensors, sensors, panel.to_vec());
             let sums = panel.product(Op::Plain, &self.beams, Op::Conjugate);
             for row in sums.values().chunks_exact(powers.len()) {

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use polyad::algebra::unravel;
-use polyad::{c32, c64};
+use polyad::{c32, c64, cancel};
 use rustfft::{Fft, FftPlanner};
 
 /// Padding by 4 loses at most 0.2 dB of a peak in each mode, and padding by 2 at most 0.9 dB.
@@ -23,6 +23,7 @@ fn transform(
     const TOGETHER: usize = 16;
     let lines = values.len() / size;
     for first in (0..lines).step_by(TOGETHER) {
+        cancel::point();
         let count = TOGETHER.min(lines - first);
         buffer.clear();
         buffer.resize(count * plan.len() + plan.get_inplace_scratch_len(), c32::ZERO);

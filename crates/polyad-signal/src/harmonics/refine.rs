@@ -8,7 +8,7 @@ use std::f64::consts::TAU;
 use polyad::algebra::{Matrix, Op, khatri_rao, mix, unravel};
 use polyad::ndarray::{Array1, Array2};
 use polyad::robust::{ROUNDING, Weigher, spread};
-use polyad::{Field, c64};
+use polyad::{Field, c64, cancel};
 
 use super::waves::{Recording, Waves, real_parts};
 
@@ -135,6 +135,7 @@ impl Equations {
             first_inverse: Matrix::default(),
         };
         for (t, residuals) in residuals.chunks_exact(entries).enumerate() {
+            cancel::point();
             let derivatives =
                 derivatives(recording, waves.poles.columns(), waves.amplitudes.row(t));
             for (row, &(place, stands_for)) in sample.places.iter().enumerate() {
@@ -268,6 +269,7 @@ pub(super) fn refine(
         let equations = Equations::new(recording, waves, &residuals, weigher, 1);
         let mut share = 1.0;
         let gain = loop {
+            cancel::point();
             let next = equations.step(recording, waves, damping, share);
             let next_residuals = recording.residuals(&next);
             let next_cost = weigher.cost(&next_residuals);

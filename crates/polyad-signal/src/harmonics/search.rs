@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use polyad::algebra::Matrix;
 use polyad::ndarray::{Array1, Array2};
 use polyad::robust::{Weigher, quantile, spread};
-use polyad::{Result, c64, require, text};
+use polyad::{Result, c64, cancel, require, text};
 
 use super::geometry::Geometry;
 use super::refine::{Errors, FINE, ROUGH, errors, refine};
@@ -200,6 +200,7 @@ fn fit_amplitudes(recording: &Recording, waves: &mut Waves) {
     const REACH: f64 = 2.0;
     let design = polyad::algebra::khatri_rao(&recording.factors(&waves.poles, false));
     for t in 0..recording.values.rows() {
+        cancel::point();
         let (row, _) = polyad::robust::regress(&design, recording.values.row(t), REACH, 0.0);
         waves.amplitudes.row_mut(t).copy_from_slice(&row);
     }

@@ -9,7 +9,7 @@ pub(crate) mod lanes;
 pub(crate) mod matrices;
 
 use polyad::algebra::Matrix;
-use polyad::{Field, Result, require};
+use polyad::{Field, Result, cancel, require};
 
 use blocks::Blocks;
 use lanes::{Complex, Real, dot, wide};
@@ -79,6 +79,7 @@ pub fn diagonalize<T: Field>(
     let mut demixing = Matrices::identity(sources);
     let (mut powers, mut converged) = (blocks.powers(&demixing), false);
     for _ in 0..MOST_SWEEPS {
+        cancel::point();
         blocks.sweep(&mut demixing, &own_weights(powers.clone(), &shares, VARIANCE_FLOOR));
         let old = std::mem::replace(&mut powers, blocks.powers(&demixing));
         let [old, new] = [old, powers.clone()].map(|p| own_weights(p, &shares, VARIANCE_FLOOR));

@@ -3,6 +3,7 @@
 
 use polyad::Field;
 use polyad::algebra::{Matrix, Op};
+use polyad::cancel;
 use polyad::robust::{quantile, spread};
 
 /// Rounds of fitting the signal subspace to the half of the samples nearest to it.
@@ -91,6 +92,7 @@ pub(super) fn clean_rows<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usiz
     let (least_surprise, least_share) =
         if heavy { SUSPECTED } else { (SENSOR_LIMIT, SENSOR_SHARE) };
     for round in 0..SENSOR_ROUNDS {
+        cancel::point();
         let (share, ratio) = if round == 0 { (0.75, 1.5) } else { (0.99, 1.0) };
         let (x, covariance) = recentre(x, &kept, share, ratio);
         let precision = precision(covariance);
@@ -120,6 +122,7 @@ fn near_subspace<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usize) -> Ve
     let floor = NEGLIGIBLE * x.columns() as f64 * spread(x.values(), 0.9).powi(2);
     let (mut kept, mut outside, mut distances) = (usable.to_vec(), Matrix::default(), Vec::new());
     for round in 0..SUBSPACE_ROUNDS {
+        cancel::point();
         let (x, covariance) = recentre(x, &kept, if round == 0 { 0.5 } else { 0.95 }, 1.0);
         let Some((_, axes)) = T::hermitian_eigen(&covariance) else {
             return usable.to_vec();

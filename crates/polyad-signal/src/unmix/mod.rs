@@ -15,7 +15,7 @@ mod symmetric;
 use polyad::algebra::{Matrix, Op};
 use polyad::ndarray::{Array1, Array2};
 use polyad::robust::{quantile, read};
-use polyad::{Block, Field, Model, Result, named, require};
+use polyad::{Block, Field, Model, Result, cancel, named, require};
 
 use crate::joint::MAX_SENSORS;
 use gate::NEGLIGIBLE;
@@ -139,6 +139,7 @@ impl Unmixer {
             usable.iter().zip(&kept).map(|(&usable, &kept)| usable && !kept).collect();
         let precision = gate::precision(covariance);
         for t in (0..samples).filter(|&t| !kept[t]) {
+            cancel::point();
             let missing =
                 (0..sensors).filter(|&sensor| !raw[(t, sensor)].finite()).collect::<Vec<_>>();
             let hit = gated[t] || (self.gate && !missing.is_empty());

@@ -2,7 +2,7 @@
 //! steps in which each pair of sources is on its own (Tichavský and Yeredor, 2009).
 
 use polyad::algebra::{Matrix, Op};
-use polyad::{Field, Threads};
+use polyad::{Field, Threads, cancel};
 
 /// A set that needs more steps than this does not tell the sources apart.
 const MOST_STEPS: usize = 60;
@@ -41,6 +41,7 @@ pub(super) fn demixing<T: Field>(mut set: Vec<Matrix<T>>) -> Matrix<T> {
     identity.scale(energy.sqrt().max(1.0));
     set.push(identity);
     for _ in 0..MOST_STEPS {
+        cancel::point();
         let mut step = step(&Threads::ALL.map(set.len(), |k| transformed(&demixing, &set[k])));
         let lengths = step.transpose().column_norms();
         step.scale(LONGEST / lengths.iter().fold(LONGEST, |most, &length| most.max(length)));

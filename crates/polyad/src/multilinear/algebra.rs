@@ -2,7 +2,7 @@
 
 pub use polyad_kernel::Matrix;
 #[doc(hidden)]
-pub use polyad_kernel::{Linalg, Op, Rows, mix, simd, unravel};
+pub use polyad_kernel::{Linalg, Op, Rows, batch, mix, simd, unravel};
 
 use crate::{Field, Result, require};
 

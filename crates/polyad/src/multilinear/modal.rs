@@ -2,8 +2,9 @@
 //! vectors of an unfolding (Halko, Martinsson and Tropp, 2011).
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use polyad_kernel::{Field, Matrix, Op, Rows, mix};
+use polyad_kernel::{Field, Matrix, Op, Rows, Threads, mix};
 
 use crate::algebra::{sum_of_squares, unfold};
 use crate::random::{self, Generator};
@@ -14,17 +15,53 @@ const SPARE: usize = 6;
 const SKETCH: [usize; 2] = [512, 24];
 /// It sums at most this many fibres in a column, which costs little beside reading them.
 const MOST_SUMMED: usize = 12;
+/// A product is cut into tasks of at least this many entries, and into at most this many.
+const TASKS: [usize; 2] = [1 << 17, 16];
 
 /// A dense tensor in C order.
 #[derive(Clone)]
 pub(crate) struct Cube<'a, T: Field> {
     pub shape: Vec<usize>,
     pub values: Cow<'a, [T]>,
+    /// For its products, and those of tensors made from it.
+    threads: Threads,
+}
+
+/// The `part`-th of so many even `parts` of `0..length`.
+fn share(length: usize, part: usize, parts: usize) -> Range<usize> {
+    length * part / parts..length * (part + 1) / parts
 }
 
 impl<'a, T: Field> Cube<'a, T> {
     pub fn new(shape: &[usize], values: impl Into<Cow<'a, [T]>>) -> Self {
-        Self { shape: shape.to_vec(), values: values.into() }
+        Self { shape: shape.to_vec(), values: values.into(), threads: Threads::ONE }
+    }
+
+    pub fn on(self, threads: Threads) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// A tensor on the same threads.
+    pub fn derived<'b>(&self, shape: &[usize], values: impl Into<Cow<'b, [T]>>) -> Cube<'b, T> {
+        Cube::new(shape, values).on(self.threads)
+    }
+
+    /// The tensor is a stack of matrices whose rows are the slabs of `mode`. For each task, some of
+    /// those matrices and some of their columns. The cut depends on the shape alone.
+    fn tasks(&self, mode: usize) -> Vec<[Range<usize>; 2]> {
+        let (blocks, inner) = (self.shape[..mode].iter().product::<usize>(), self.inner(mode));
+        let wanted = (self.values.len() / TASKS[0]).clamp(1, TASKS[1]);
+        let (down, across) = (blocks.min(wanted), (wanted / blocks).clamp(1, inner));
+        Vec::from_fn(down * across, |task| {
+            [share(blocks, task / across, down), share(inner, task % across, across)]
+        })
+    }
+
+    /// Some of those matrices as one, with the fibres of `mode` as rows if it is the last.
+    fn block(&self, mode: usize, blocks: Range<usize>) -> Rows<'_, T> {
+        let (size, inner) = (self.shape[mode], self.inner(mode));
+        let values = &self.values[blocks.start * size * inner..blocks.end * size * inner];
+        Rows::new(values, if inner == 1 { size } else { inner })
     }
 
     pub fn energy(&self) -> f64 {
@@ -47,33 +84,46 @@ impl<'a, T: Field> Cube<'a, T> {
         for first in (0..unfolding.columns()).step_by(inner) {
             (0..shape[mode]).for_each(|slab| values.extend(&unfolding.row(slab)[first..][..inner]));
         }
-        Cube::new(&shape, values)
+        self.derived(&shape, values)
     }
 
     /// Each fibre of `mode` times `matrix`, which is read as [`Op::Plain`] or [`Op::Adjoint`].
     pub fn times(&self, mode: usize, matrix: &Matrix<T>, op: Op) -> Cube<'static, T> {
-        let (size, inner, mut shape) = (self.shape[mode], self.inner(mode), self.shape.clone());
-        shape[mode] = if op == Op::Plain { matrix.rows() } else { matrix.columns() };
-        if inner == 1 {
-            let mut out = Matrix::zeros(self.values.len() / size, shape[mode]);
-            let op = if op == Op::Plain { Op::Transpose } else { Op::Conjugate };
-            T::multiply(
-                &mut out,
-                false,
-                (Rows::new(&self.values, size), Op::Plain),
-                (matrix.all(), op),
-            );
-            return Cube::new(&shape, out.into_vec());
-        }
-        let mut blocks = self.values.chunks_exact(size * inner).map(|block| {
-            let mut out = Matrix::zeros(shape[mode], inner);
-            T::multiply(&mut out, false, (matrix.all(), op), (Rows::new(block, inner), Op::Plain));
-            out.into_vec()
+        let (inner, tasks, mut shape) = (self.inner(mode), self.tasks(mode), self.shape.clone());
+        let count = if op == Op::Plain { matrix.rows() } else { matrix.columns() };
+        shape[mode] = count;
+        let pieces = self.threads.map(tasks.len(), |task| {
+            let [blocks, columns] = tasks[task].clone();
+            if inner == 1 {
+                let mut out = Matrix::zeros(blocks.len(), count);
+                let op = if op == Op::Plain { Op::Transpose } else { Op::Conjugate };
+                T::multiply(
+                    &mut out,
+                    false,
+                    (self.block(mode, blocks), Op::Plain),
+                    (matrix.all(), op),
+                );
+                return vec![out];
+            }
+            let product = |block: usize| {
+                let mut out = Matrix::zeros(count, columns.len());
+                let own = self.block(mode, block..block + 1).column_range(columns.clone());
+                T::multiply(&mut out, false, (matrix.all(), op), (own, Op::Plain));
+                out
+            };
+            blocks.map(product).collect()
         });
-        let mut values = blocks.next().unwrap_or_default();
-        values.reserve_exact(values.len() * blocks.len());
-        blocks.for_each(|block| values.extend(block));
-        Cube::new(&shape, values)
+        let pieces: Vec<Matrix<T>> = pieces.into_iter().flatten().collect();
+        let across = tasks.iter().filter(|[blocks, _]| blocks.start == 0).count();
+        let mut values = Vec::with_capacity(shape.iter().product());
+        for beside in pieces.chunks(across) {
+            match beside {
+                [whole] => values.extend(whole.values()),
+                _ => (0..count)
+                    .for_each(|row| beside.iter().for_each(|piece| values.extend(piece.row(row)))),
+            }
+        }
+        self.derived(&shape, values)
     }
 
     /// The product with a matrix in each of `modes`, in that order.
@@ -88,19 +138,27 @@ impl<'a, T: Field> Cube<'a, T> {
 
     /// The unfolding along `mode` times the adjoint of that of `other`.
     pub fn cross(&self, mode: usize, other: &Cube<'_, T>) -> Matrix<T> {
-        let (size, count, inner) = (self.shape[mode], other.shape[mode], self.inner(mode));
-        let mut out = Matrix::zeros(size, count);
-        if inner == 1 {
-            let (ours, theirs) = (Rows::new(&self.values, size), Rows::new(&other.values, count));
-            T::multiply(&mut out, false, (ours, Op::Transpose), (theirs, Op::Conjugate));
-            return out;
-        }
-        let blocks = self.values.chunks_exact(size * inner);
-        for (ours, theirs) in blocks.zip(other.values.chunks_exact(count * inner)) {
-            let (ours, theirs) = (Rows::new(ours, inner), Rows::new(theirs, inner));
-            T::multiply(&mut out, true, (ours, Op::Plain), (theirs, Op::Adjoint));
-        }
-        out
+        let tasks = self.tasks(mode);
+        let parts = self.threads.map(tasks.len(), |task| {
+            let [blocks, columns] = tasks[task].clone();
+            let mut out = Matrix::zeros(self.shape[mode], other.shape[mode]);
+            if self.inner(mode) == 1 {
+                let (ours, theirs) = (self.block(mode, blocks.clone()), other.block(mode, blocks));
+                T::multiply(&mut out, false, (ours, Op::Transpose), (theirs, Op::Conjugate));
+                return out;
+            }
+            for block in blocks {
+                let ours = self.block(mode, block..block + 1).column_range(columns.clone());
+                let theirs = other.block(mode, block..block + 1).column_range(columns.clone());
+                T::multiply(&mut out, true, (ours, Op::Plain), (theirs, Op::Adjoint));
+            }
+            out
+        });
+        let add = |mut sum: Matrix<T>, part| {
+            sum.add_scaled(1.0, &part);
+            sum
+        };
+        parts.into_iter().reduce(add).expect("there is a task")
     }
 
     /// About `columns` sums of the fibres of `mode` under random signs (Clarkson and Woodruff, 2013).
@@ -108,7 +166,7 @@ impl<'a, T: Field> Cube<'a, T> {
     fn sketch(&self, mode: usize, columns: usize) -> Cube<'_, T> {
         let (size, inner) = (self.shape[mode], self.inner(mode));
         if self.values.len() / size <= 2 * columns {
-            return Cube::new(&[self.values.len() / size / inner, size, inner], &*self.values);
+            return self.derived(&[self.values.len() / size / inner, size, inner], &*self.values);
         }
         let (run, blocks) = (inner.min(columns), columns / inner.min(columns));
         let mut sums = vec![T::ZERO; blocks * size * run];
@@ -129,7 +187,7 @@ impl<'a, T: Field> Cube<'a, T> {
                 }
             }
         }
-        Cube::new(&[blocks, size, run], sums)
+        self.derived(&[blocks, size, run], sums)
     }
 
     /// Orthonormal columns near the `count` leading singular vectors of `mode`, after so many `rounds`.
@@ -153,6 +211,30 @@ impl<'a, T: Field> Cube<'a, T> {
         match T::hermitian_eigen(&small.cross(1, &small)) {
             Some((_, vectors)) => basis.times(&vectors.first_columns(count)),
             None => basis.first_columns(count),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::c64;
+
+    #[test]
+    fn products_in_several_tasks_agree_with_those_of_the_unfolding() {
+        let (rng, shape) = (&mut random::generator(0, 0), [2, 67, 61, 83]);
+        let values = Vec::from_fn(shape.iter().product(), |_| random::normal::<c64>(rng));
+        let cube = Cube::new(&shape, values).on(Threads::ALL);
+        let assert_near = |mut found: Matrix<c64>, wanted: Matrix<c64>| {
+            found.add_scaled(-1.0, &wanted);
+            assert!(found.dot(&found) < 1e-24 * wanted.dot(&wanted));
+        };
+        for (mode, matrix) in random::factors(rng, &shape, 3).iter().enumerate() {
+            let (smaller, unfolded) = (cube.times(mode, matrix, Op::Adjoint), cube.unfolded(mode));
+            assert!(cube.tasks(mode).len() > 1);
+            assert_near(smaller.unfolded(mode), matrix.adjoint_times(&unfolded));
+            let cross = unfolded.product(Op::Plain, &smaller.unfolded(mode), Op::Adjoint);
+            assert_near(cube.cross(mode, &smaller), cross);
         }
     }
 }

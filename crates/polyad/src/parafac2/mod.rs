@@ -1,8 +1,10 @@
 //! PARAFAC2 (Harshman, 1972): slice `k` is `Pₖ B diag(w Aₖ) Cᵀ`, where `Pₖ` has orthonormal columns.
 //! Each slice has its own profiles `Pₖ B`, which may shift and differ in length.
 
+mod procrustes;
 mod rank;
 mod search;
+mod signs;
 mod solve;
 mod stack;
 

@@ -1,27 +1,28 @@
-//! The course of a PARAFAC2 fit. A PARAFAC fit of the stacked slices fills their gaps and finds their
+//! The steps of a PARAFAC2 fit. A PARAFAC fit of the stacked slices fills their gaps and finds their
 //! outliers. Starts are compared on the compressed result, and the best is finished on the data.
 
 use std::borrow::Cow;
 use std::ops::{ControlFlow, Range};
 
 use ndarray::ArrayView2;
-use polyad_kernel::{Linalg, Matrix, Op};
+use polyad_kernel::{Linalg, Matrix, Op, Threads};
 use rand::RngExt;
 
+use super::signs::{self, Whitened};
 use super::solve::{Compressed, Factors, Rules, UNRESOLVED, projection, rows_of, scaled_shapes};
 use super::stack::Stack;
 use super::{Parafac2, Parafac2Fit};
 use crate::constraint::Rule;
 use crate::multilinear::modal::Cube;
-use crate::noise::{Objective, parameter_share};
+use crate::noise::{Approach, Objective, parameter_share};
 use crate::optim::observer::Monitor;
 use crate::optim::search::{Evidence, compare, stop};
 use crate::random::{Generator, generator};
 use crate::source::problem::Problem;
 use crate::surrogate::{
-    Controls, Dense, Descent, HARMLESS_DECADES, levelled, noise_around, settle, summarise,
+    Aim, Controls, Dense, Descent, HARMLESS_DECADES, levelled, noise_around, settle, summarise,
 };
-use crate::tuning::{AGREEMENT, MOST_STARTS};
+use crate::tuning::{AGREEMENT, HARMLESS_ENTRY, MOST_STARTS};
 use crate::{
     Attempt, Constraint, Fate, Loss, Options, Progress, Result, StopReason, Tensor, Trace,
 };
@@ -37,13 +38,20 @@ const TRIAL: (f64, usize) = (2e-6, 400);
 const FINISH: usize = 500;
 /// Minima whose costs are within this share are the same.
 const SAME: f64 = 5e-4;
+/// A cost below this share of the data's energy is rounding error.
+const EXACT: f64 = 100.0 * UNRESOLVED;
+const TOLD_TO_END: &str = "it was told to end";
 /// Rounds of sign changes in one start.
 const MOST_MENDINGS: usize = 4;
+/// Annealed starts end after this many in a row have not won: if the best amounts have one sign, and
+/// if they have both.
+const PATIENCE: [usize; 2] = [2, 48];
 
 /// A model on its way.
 struct Run<'a> {
     runs: &'a [Range<usize>],
     controls: &'a Controls,
+    threads: Threads,
     rules: Rules<'a>,
     /// The data, unless it is complete and fitted by least squares.
     dense: Option<Dense<f64>>,
@@ -58,13 +66,28 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
+    fn cube(&self) -> Cube<'_, f64> {
+        Cube::new(&[self.target.rows(), self.target.columns()], self.target.values())
+            .on(self.threads)
+    }
+
+    /// The target times `columns`.
+    fn times(&self, columns: &Matrix<f64>) -> Matrix<f64> {
+        let values = self.cube().times(1, columns, Op::Adjoint).values.into_owned();
+        Matrix::from_vec(self.target.rows(), columns.columns(), values)
+    }
+
+    fn compress(&self, basis: Matrix<f64>) -> Compressed {
+        Compressed::new(self.times(&basis), self.runs, basis, self.energy)
+    }
+
     /// Finds the projections, after a descent on `compressed`. Constrained spectra can leave its basis.
     fn align(&mut self, compressed: &Compressed) {
         let spectra = &self.factors[2];
         self.scores = if self.rules[2].is_none_or(Rule::is_free) {
             compressed.scores(spectra)
         } else {
-            self.target.times(spectra)
+            self.times(spectra)
         };
         let align =
             |(k, run)| projection(&rows_of(&self.scores, run), &scaled_shapes(&self.factors, k));
@@ -76,7 +99,8 @@ impl Run<'_> {
         let model = self.as_parafac();
         match &self.dense {
             Some(dense) => {
-                let (target, cost) = pseudo_data(dense, objective, &model);
+                let old = std::mem::take(&mut self.target).into_owned().into_vec();
+                let (target, cost) = pseudo_data(dense, objective, &model, old);
                 (self.energy, self.target) = (target.dot(&target), Cow::Owned(target));
                 cost
             }
@@ -109,7 +133,7 @@ impl Run<'_> {
         }
         let mut cost = descend(&mut factors, self.rules, TRIAL);
         for _ in 0..MOST_MENDINGS {
-            if !is_signed || !compressed.mend_signs(&mut factors) {
+            if !is_signed || !signs::mend(compressed, &mut factors) {
                 break;
             }
             cost = descend(&mut factors, self.rules, TRIAL);
@@ -117,7 +141,46 @@ impl Run<'_> {
         (factors, cost, steps)
     }
 
-    /// Tries starts until several agree.
+    /// Tries one more start, keeps it if it is the best, and notes it in the `trace`.
+    fn compete(
+        &mut self,
+        (problem, compressed): (&Problem<'_, f64>, &Compressed),
+        (name, start): (&str, Factors),
+        trace: &mut Trace,
+        monitor: &mut Monitor<'_>,
+    ) -> Fate {
+        let (is_first, began) = (trace.attempts.is_empty(), monitor.seconds());
+        let (factors, cost, iterations) = self.attempt(compressed, start, monitor);
+        let margin = SAME * cost + EXACT * compressed.energy;
+        let fate = if is_first { Fate::Won } else { compare(self.cost, cost, margin) };
+        trace.attempts.push(Attempt {
+            start: name.into(),
+            iterations,
+            passes: 0,
+            seconds: monitor.seconds() - began,
+            law: None,
+            cost: Some(problem.root_mean(cost)),
+            to_beat: (!is_first).then(|| problem.root_mean(self.cost)),
+            fate,
+        });
+        if is_first || cost < self.cost {
+            (self.factors, self.cost) = (factors, cost);
+        }
+        fate
+    }
+
+    /// The cost that the true model would have, if the matrix of this `rank` leaves only noise. The
+    /// matrix explains this sum of squares.
+    fn expected_cost(&self, problem: &Problem<'_, f64>, rank: usize, explained: f64) -> f64 {
+        let floor = 0.5 * (self.energy - explained).max(0.0);
+        let free = problem.observed as f64 * (1.0 - parameter_share(problem, 0)).max(0.1);
+        // Each slice gives up the angles between its profiles.
+        let tied = (self.runs.len() * rank * (rank - 1) / 2) as f64;
+        floor * (1.0 + SAME + (tied + 3.0 * (2.0 * tied).sqrt()) / free) + EXACT * self.energy
+    }
+
+    /// Tries starts with positive amounts until several agree, and then annealed ones while the
+    /// model fits worse than free profiles would.
     fn search(
         &mut self,
         problem: &Problem<'_, f64>,
@@ -125,61 +188,73 @@ impl Run<'_> {
         monitor: &mut Monitor<'_>,
     ) -> Trace {
         let rng = &mut generator(self.controls.seed, 0);
-        let shape = [self.target.rows(), self.target.columns()];
-        let width = shape[1].min(WIDTH[0] * rank + WIDTH[1]);
-        let basis = Cube::new(&shape, self.target.values()).leading(1, width, ROUNDS, rng);
-        let compressed = Compressed::new(&self.target, self.runs, basis.clone(), self.energy);
+        let width = self.target.columns().min(WIDTH[0] * rank + WIDTH[1]);
+        let compressed = self.compress(self.cube().leading(1, width, ROUNDS, rng));
+        let (setting, leading) = ((problem, &compressed), compressed.basis.first_columns(rank));
         let (mut trace, mut evidence) = (Trace::default(), Evidence::default());
-        let ending = loop {
-            let (is_first, began) = (trace.attempts.is_empty(), monitor.seconds());
-            let start = self.propose(&basis.first_columns(rank), trace.attempts.len(), rng);
-            let (factors, cost, iterations) = self.attempt(&compressed, start, monitor);
-            let exact = 100.0 * UNRESOLVED * compressed.energy;
-            let fate =
-                if is_first { Fate::Won } else { compare(self.cost, cost, SAME * cost + exact) };
-            trace.attempts.push(Attempt {
-                start: if is_first { "singular vectors" } else { "random" }.into(),
-                iterations,
-                passes: 0,
-                seconds: monitor.seconds() - began,
-                law: None,
-                cost: Some(problem.root_mean(cost)),
-                to_beat: (!is_first).then(|| problem.root_mean(self.cost)),
-                fate,
-            });
-            evidence.arrivals = match fate {
+        let is_signed = self.rules[0].is_some_and(Rule::is_free);
+        let most = if is_signed { MOST_STARTS / 2 } else { MOST_STARTS };
+        let mut ending = loop {
+            let is_first = trace.attempts.is_empty();
+            let name = if is_first { "singular vectors" } else { "random" };
+            let start = self.propose(&leading, is_first, rng);
+            evidence.arrivals = match self.compete(setting, (name, start), &mut trace, monitor) {
                 Fate::Won => 1,
                 other => evidence.arrivals + usize::from(other == Fate::Tied),
             };
-            if is_first || cost < self.cost {
-                (self.factors, self.cost) = (factors, cost);
-            }
-            (evidence.is_exact, evidence.weakest) = (self.cost <= exact, compressed.energy);
+            (evidence.is_exact, evidence.weakest) = (self.cost <= EXACT * self.energy, self.energy);
             match stop(&evidence, &[]) {
                 Some(reason) => break reason,
-                None if monitor.stop.is_some() => break "it was told to end",
-                None if trace.attempts.len() >= MOST_STARTS => break "it has used all its starts",
+                None if monitor.stop.is_some() => break TOLD_TO_END,
+                None if trace.attempts.len() >= most => break "it has used all its starts",
                 None => {}
             }
         };
+        if is_signed
+            && let Some((values, vectors)) = f64::hermitian_eigen(&compressed.scores.gram())
+            && let expected = self.expected_cost(problem, rank, values[..rank].iter().sum())
+            && self.cost > expected
+        {
+            let whitened = Whitened::new(
+                &compressed,
+                self.runs,
+                &values[..rank],
+                &vectors.first_columns(rank),
+            );
+            let (mut idle, mut ties) = (0, 0);
+            ending = loop {
+                match () {
+                    _ if self.cost <= expected => break "free profiles would fit no better",
+                    _ if monitor.stop.is_some() => break TOLD_TO_END,
+                    _ if ties >= AGREEMENT
+                        || idle >= PATIENCE[usize::from(signs::are_mixed(&self.factors[0]))] =>
+                    {
+                        break "other signs of the amounts fit no better";
+                    }
+                    _ => {}
+                }
+                let start = ("annealed signs", whitened.anneal(self.runs.len(), rng, monitor));
+                (idle, ties) = match self.compete(setting, start, &mut trace, monitor) {
+                    Fate::Won => (0, 0),
+                    other => (idle + 1, ties + usize::from(other == Fate::Tied)),
+                };
+            };
+        }
         self.align(&compressed);
         Trace { ending: ending.into(), ..trace }
     }
 
-    /// Equal amounts and the `leading` spectra, or random amounts and mixtures of those spectra. Once
-    /// the first starts have failed to agree, every other one has free amounts of either sign.
-    fn propose(&self, leading: &Matrix<f64>, number: usize, rng: &mut Generator) -> Factors {
+    /// At first equal amounts and the `leading` spectra; then random amounts and mixtures of those.
+    fn propose(&self, leading: &Matrix<f64>, is_first: bool, rng: &mut Generator) -> Factors {
         let rank = leading.columns();
         let (mut amounts, mut spectra) =
             (Matrix::filled(self.runs.len(), rank, 1.0), leading.clone());
-        if number > 0 {
+        if !is_first {
             amounts.values_mut().iter_mut().for_each(|amount| *amount = rng.random_range(0.1..1.0));
             spectra = leading.times(&crate::random::factors(rng, &[rank], rank)[0]);
         }
         if !self.rules[2].is_some_and(Rule::is_free) {
             spectra = spectra.map(f64::abs);
-        } else if number >= 2 * AGREEMENT && number % 2 == 1 {
-            amounts.values_mut().iter_mut().for_each(|amount| *amount = crate::random::normal(rng));
         }
         vec![amounts, Matrix::identity(rank), spectra]
     }
@@ -187,11 +262,10 @@ impl Run<'_> {
     /// The amounts that go with `known` shapes and spectra, from each profile's norm.
     fn adopt(&mut self, known: &Parafac2Fit, monitor: &mut Monitor<'_>) {
         let [shapes, spectra] = [1, 2].map(|mode| Matrix::from(known.factors[mode].view()));
-        let profiles = self.target.times(&crate::algebra::dual(&spectra));
+        let profiles = self.times(&crate::algebra::dual(&spectra));
         let norms = self.runs.iter().flat_map(|run| rows_of(&profiles, run).column_norms());
         let amounts = Matrix::from_vec(self.runs.len(), shapes.rows(), norms.collect());
-        let compressed =
-            Compressed::new(&self.target, self.runs, f64::orthonormal(&spectra), self.energy);
+        let compressed = self.compress(f64::orthonormal(&spectra));
         self.factors = self.attempt(&compressed, vec![amounts, shapes, spectra], monitor).0;
         self.align(&compressed);
     }
@@ -223,9 +297,9 @@ impl Descent<f64> for Run<'_> {
         while monitor.stop.is_none() && self.history.len() < self.controls.iterations() {
             let [profiles, spectra] =
                 <[_; 2]>::try_from(self.as_parafac()).expect("a stack has two modes");
-            let spanned = spectra.beside(&self.target.adjoint_times(&profiles)).beside(&before);
-            let compressed =
-                Compressed::new(&self.target, self.runs, f64::orthonormal(&spanned), self.energy);
+            let profiles = Cube::new(&[profiles.rows(), profiles.columns()], profiles.values());
+            let spanned = spectra.beside(&self.cube().cross(1, &profiles)).beside(&before);
+            let compressed = self.compress(f64::orthonormal(&spanned));
             compressed.descend(&mut self.factors, self.rules, (0.01 * tolerance, FINISH), monitor);
             self.align(&compressed);
             let cost = self.retarget(objective);
@@ -246,16 +320,16 @@ impl Descent<f64> for Run<'_> {
     }
 }
 
-/// The values of a two-way `model` plus the influence of its residuals, and its cost.
+/// The values of a two-way `model` plus the influence of its residuals, in `memory`, and its cost.
 fn pseudo_data(
     dense: &Dense<f64>,
     objective: &Objective<f64>,
     model: &[Matrix<f64>],
+    mut memory: Vec<f64>,
 ) -> (Matrix<f64>, f64) {
-    let mut target = model[0].product(Op::Plain, &model[1], Op::Transpose);
-    let (influence, cost) = dense.influence(objective, target.values());
-    target.values_mut().iter_mut().zip(influence).for_each(|(value, pull)| *value += pull);
-    (target, cost)
+    let aim = Aim { anchor: &objective.anchor, ..Aim::at(model) };
+    let cost = dense.pseudo_data(objective, &aim, &mut memory);
+    (Matrix::from_vec(model[0].rows(), model[1].rows(), memory), cost)
 }
 
 /// The stack's PARAFAC model, in the problem's units. Rows without data lie between their neighbours.
@@ -309,14 +383,30 @@ pub(super) fn fit(
         }
     } else {
         let spectra = known.map(|known| (1, Constraint::Fixed(known.factors[2].mapv(Into::into))));
-        let settings =
-            Options { loss, constraints: spectra.into_iter().collect(), ..controls.options(rank) };
-        let model = relaxed(problem, &tensor, settings, monitor)?;
-        if loss != Loss::L2 {
-            let (rough, _) = crate::noise::Approach::Discounting.objective(problem, &used, &model);
-            used = levelled(&noise_around(problem, loss, &model, &rough, None)?);
+        let constraints = spectra.into_iter().collect();
+        let settings = Options { loss: Loss::L2, constraints, ..controls.options(rank) };
+        let mut trusted = None;
+        if loss == Loss::L2 || problem.peak < HARMLESS_ENTRY * problem.energy {
+            trusted = Some(relaxed(problem, &tensor, settings.clone(), monitor)?);
         }
-        Cow::Owned(pseudo_data(dense.insert(Dense::new(problem, &tensor)), &used, &model).0)
+        if let Some(model) = trusted.as_ref().filter(|_| loss != Loss::L2) {
+            let noise = noise_around(problem, loss, model, &used, None)?;
+            used = levelled(&noise);
+            trusted.take_if(|_| noise.is_spiky(problem));
+        }
+        let model = match trusted {
+            Some(model) => model,
+            None => {
+                let model = relaxed(problem, &tensor, Options { loss, ..settings }, monitor)?;
+                let (rough, _) =
+                    Approach::Discounting.objective(problem, &Objective::SQUARED, &model);
+                used = levelled(&noise_around(problem, loss, &model, &rough, None)?);
+                model
+            }
+        };
+        Cow::Owned(
+            pseudo_data(dense.insert(Dense::new(problem, &tensor)), &used, &model, Vec::new()).0,
+        )
     };
 
     let (free, nonneg) = (Rule::free(), Rule::nonnegative());
@@ -329,6 +419,7 @@ pub(super) fn fit(
     let mut run = Run {
         runs: &stack.runs,
         controls,
+        threads: problem.threads,
         rules,
         energy: if dense.is_some() { target.dot(&target) } else { problem.energy },
         scores: Matrix::zeros(0, 0),

@@ -3,8 +3,11 @@
 
 use std::ops::Range;
 
-use polyad_kernel::{Linalg, Matrix, Op};
+use polyad_kernel::batch::{LANES, Real, dot};
+use polyad_kernel::simd::vectorized;
+use polyad_kernel::{Linalg, Matrix};
 
+use super::procrustes::{Procrustes, Slices};
 use crate::algebra::{balance, gram_product, grams, nearest_orthonormal};
 use crate::constraint::Rule;
 use crate::optim::normal::Grams;
@@ -15,26 +18,10 @@ pub(super) type Factors = Vec<Matrix<f64>>;
 /// For each factor, its constraint, or nothing if it is known.
 pub(super) type Rules<'a> = [Option<&'a Rule<f64>>; 3];
 
-/// A Gram matrix gives a polar factor accurately while its eigenvalues are within this ratio.
-const WELL_CONDITIONED: f64 = 1e-7;
 /// This share of the data's energy is lost to rounding in a cost.
 pub(super) const UNRESOLVED: f64 = 1e-15;
 /// Convergence is judged over this many steps, since momentum makes single gains uneven.
 const WINDOW: usize = 8;
-
-/// The nearest matrix with orthonormal columns.
-fn polar(matrix: &Matrix<f64>) -> Matrix<f64> {
-    match f64::hermitian_eigen(&matrix.gram()) {
-        Some((values, vectors)) if values[values.len() - 1] > WELL_CONDITIONED * values[0] => {
-            let mut scaled = vectors.clone();
-            scaled.scale_columns(
-                &values.iter().map(|value| value.sqrt().recip()).collect::<Vec<_>>(),
-            );
-            matrix.times(&scaled.times(&vectors.transpose()))
-        }
-        _ => nearest_orthonormal(matrix).unwrap_or_else(|| f64::orthonormal(matrix)),
-    }
-}
 
 /// `B diag(Aₖ)`.
 pub(super) fn scaled_shapes(factors: &[Matrix<f64>], slice: usize) -> Matrix<f64> {
@@ -45,7 +32,8 @@ pub(super) fn scaled_shapes(factors: &[Matrix<f64>], slice: usize) -> Matrix<f64
 
 /// The best `Pₖ` for a slice with these `scores`, `Xₖ C`.
 pub(super) fn projection(scores: &Matrix<f64>, shapes: &Matrix<f64>) -> Matrix<f64> {
-    polar(&scores.times(&shapes.transpose()))
+    let cross = scores.times(&shapes.transpose());
+    nearest_orthonormal(&cross).unwrap_or_else(|| f64::orthonormal(&cross))
 }
 
 /// Some rows of a matrix.
@@ -60,27 +48,35 @@ pub(super) fn rows_of(matrix: &Matrix<f64>, rows: &Range<usize>) -> Matrix<f64> 
 
 /// Slices on a basis of their shared mode, each cut to as few rows as keep its cross-product.
 pub(super) struct Compressed {
-    slices: Vec<Matrix<f64>>,
-    basis: Matrix<f64>,
+    batches: Vec<Slices>,
+    pub basis: Matrix<f64>,
     /// The stacked slices on the basis, with all their rows.
-    scores: Matrix<f64>,
+    pub scores: Matrix<f64>,
     /// The sum of squares before compression.
     pub energy: f64,
 }
 
 impl Compressed {
+    /// From the `scores` of the stacked slices on a `basis`.
     pub fn new(
-        stacked: &Matrix<f64>,
+        scores: Matrix<f64>,
         runs: &[Range<usize>],
         basis: Matrix<f64>,
         energy: f64,
     ) -> Self {
-        let scores = stacked.times(&basis);
-        let shorten = |run| {
-            let slice = rows_of(&scores, run);
+        let shorten = |run: Range<usize>| {
+            let slice = rows_of(&scores, &run);
             f64::orthonormal(&slice).adjoint_times(&slice)
         };
-        Self { slices: runs.iter().map(shorten).collect(), basis, scores, energy }
+        let batch = |runs: &'_ [Range<usize>]| {
+            Slices::new(&runs.iter().cloned().map(shorten).collect::<Vec<_>>())
+        };
+        Self { batches: runs.chunks(LANES).map(batch).collect(), basis, scores, energy }
+    }
+
+    /// The state that steps hand on, for each batch.
+    pub fn states(&self, rank: usize) -> Vec<Procrustes<'_>> {
+        self.batches.iter().map(|batch| Procrustes::new(batch, rank)).collect()
     }
 
     /// The stacked slices times `spectra` that the basis spans.
@@ -89,17 +85,16 @@ impl Compressed {
     }
 
     /// One sweep, and the cost after it. Spectra that are `lowered` are in the basis's coordinates.
-    fn step(&self, factors: &mut Factors, rules: Rules<'_>, lowered: bool) -> f64 {
-        let rank = factors[0].columns();
+    pub fn step(
+        &self,
+        states: &mut [Procrustes<'_>],
+        factors: &mut Factors,
+        rules: Rules<'_>,
+        lowered: bool,
+    ) -> f64 {
+        let (rank, width) = (factors[0].columns(), self.basis.columns());
         let spectra =
             if lowered { factors[2].clone() } else { self.basis.adjoint_times(&factors[2]) };
-        let (mut projected, mut reduced) = (Vec::new(), Vec::new());
-        for (k, slice) in self.slices.iter().enumerate() {
-            let scores = slice.times(&spectra);
-            let projection = projection(&scores, &scaled_shapes(factors, k));
-            reduced.push(projection.adjoint_times(&scores));
-            projected.push(slice.adjoint_times(&projection));
-        }
         let mut gram = grams(factors);
         let mut update = |factors: &mut Factors, mode: usize, right: &Matrix<f64>| {
             if let Some(rule) = rules[mode] {
@@ -111,23 +106,47 @@ impl Compressed {
                 gram[mode] = factors[mode].gram();
             }
         };
-        let right = Matrix::from_fn(reduced.len(), rank, |k, f| {
-            (0..rank).map(|row| reduced[k][(row, f)] * factors[1][(row, f)]).sum()
+        let mut sums = vec![Real::ZERO; rank * width.max(states.len())];
+        let shapes: Vec<_> =
+            factors[1].transpose().into_vec().into_iter().map(Real::splat).collect();
+        vectorized(
+            #[inline(always)]
+            || {
+                for (number, state) in states.iter_mut().enumerate() {
+                    state.load(&factors[0], number);
+                    state.score(&spectra);
+                    state.decompose(&factors[1]);
+                    state.project();
+                    for (f, reduced) in state.reduced.chunks_exact(rank).enumerate() {
+                        sums[number * rank + f] = dot(reduced, &shapes[f * rank..]);
+                    }
+                }
+            },
+        );
+        let right = Matrix::from_fn(factors[0].rows(), rank, |k, f| {
+            sums[k / LANES * rank + f].0[k % LANES]
         });
         update(factors, 0, &right);
-        let right = Matrix::from_fn(rank, rank, |row, f| {
-            reduced.iter().enumerate().map(|(k, small)| small[(row, f)] * factors[0][(k, f)]).sum()
-        });
-        update(factors, 1, &right);
-        let mut right = Matrix::zeros(spectra.rows(), rank);
-        for (k, own) in projected.iter().enumerate() {
-            f64::multiply(
-                &mut right,
-                true,
-                (own.all(), Op::Plain),
-                (scaled_shapes(factors, k).all(), Op::Plain),
-            );
+
+        sums.fill(Real::ZERO);
+        for (number, state) in states.iter_mut().enumerate() {
+            state.load(&factors[0], number);
+            for (at, &reduced) in state.reduced.iter().enumerate() {
+                sums[at] += reduced * state.amounts[at / rank];
+            }
         }
+        update(factors, 1, &Matrix::from_fn(rank, rank, |g, f| sums[f * rank + g].sum()));
+
+        sums.fill(Real::ZERO);
+        vectorized(
+            #[inline(always)]
+            || {
+                for state in states.iter_mut() {
+                    state.gather(&factors[1], &mut sums[..rank * width]);
+                }
+            },
+        );
+        let right = Matrix::from_fn(width, rank, |row, f| sums[f * width + row].sum());
         let right = if lowered { right } else { self.basis.times(&right) };
         update(factors, 2, &right);
         0.5 * (self.energy + gram_product(&gram, &[2]).dot(&gram[2])) - right.dot(&factors[2])
@@ -151,6 +170,7 @@ impl Compressed {
         }
         let (mut before, mut costs) = (factors.clone(), Vec::<f64>::new());
         let (mut cost, mut successes, mut steps) = (f64::INFINITY, 0.0, None);
+        let states = &mut self.states(factors[0].columns());
         while costs.len() < most && steps.is_none() {
             let (mut next, momentum) = (factors.clone(), successes / (successes + 3.0));
             for (next, before) in
@@ -159,7 +179,7 @@ impl Compressed {
                 next.scale(1.0 + momentum);
                 next.add_scaled(-momentum, before);
             }
-            let reached = self.step(&mut next, rules, lowered);
+            let reached = self.step(states, &mut next, rules, lowered);
             if reached < cost {
                 (before, cost) = (std::mem::replace(factors, next), reached);
                 successes += 1.0;
@@ -182,31 +202,5 @@ impl Compressed {
             factors[2] = self.basis.times(&factors[2]);
         }
         (cost.max(0.0), steps)
-    }
-
-    /// Changes the sign of each amount whose slice then fits better, and says whether any did. Most
-    /// wrong minima are such errors, which no small step can mend.
-    pub fn mend_signs(&self, factors: &mut Factors) -> bool {
-        let (spectra, overlap) = (self.basis.adjoint_times(&factors[2]), factors[2].gram());
-        let mut has_changed = false;
-        for (k, slice) in self.slices.iter().enumerate() {
-            let scores = slice.times(&spectra);
-            let gain = |factors: &Factors| {
-                let shapes = scaled_shapes(factors, k);
-                2.0 * projection(&scores, &shapes).times(&shapes).dot(&scores)
-                    - shapes.gram().dot(&overlap)
-            };
-            let mut best = gain(factors);
-            for f in 0..factors[0].columns() {
-                factors[0][(k, f)] *= -1.0;
-                let flipped = gain(factors);
-                if flipped > best + UNRESOLVED.sqrt() * best.abs() {
-                    (best, has_changed) = (flipped, true);
-                } else {
-                    factors[0][(k, f)] *= -1.0;
-                }
-            }
-        }
-        has_changed
     }
 }

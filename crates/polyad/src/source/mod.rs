@@ -135,6 +135,13 @@ impl<'a> Tensor<'a> {
         Self(Chunk::new(view(self.0.values()), self.0.weights().map(&view)))
     }
 
+    /// One slab, in its place in this array.
+    pub(crate) fn slab(&self, mode: usize, index: usize) -> Self {
+        let whole = self.0.values().shape();
+        let origin = Vec::from_fn(whole.len(), |other| if other == mode { index } else { 0 });
+        Self(self.map(|block| block.slab(mode, index)).0.placed(&origin, whole))
+    }
+
     /// Every `steps[mode]`-th slab of each mode.
     pub(crate) fn thinned(&self, steps: &[usize]) -> Self {
         self.map(|block| block.thinned(steps))

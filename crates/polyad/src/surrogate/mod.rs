@@ -7,7 +7,7 @@ mod summary;
 
 use polyad_kernel::{Field, Matrix};
 
-pub(crate) use influence::Dense;
+pub(crate) use influence::{Aim, Dense};
 pub(crate) use summary::{describe, summarise};
 
 use crate::noise::{Assumptions, NoiseModel, Objective};
@@ -77,7 +77,8 @@ pub(crate) trait Descent<T: Field> {
     /// PARAFAC factors with the same values.
     fn as_parafac(&self) -> Vec<Matrix<T>>;
 
-    /// Lowers `objective` until it converges, or must end.
+    /// Lowers `objective` until it converges, or must end. Tucker takes the model as it stands for
+    /// its anchor.
     fn descend(
         &mut self,
         problem: &Problem<'_, T>,

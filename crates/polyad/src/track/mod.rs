@@ -88,7 +88,7 @@ impl<T: Field> Tracker<T> {
     }
 
     /// Takes in one slice, and returns its time row. NaN marks a missing entry. A slice that is
-    /// refused leaves the tracker as it was.
+    /// refused, or a [cancelled](crate::cancel) update, leaves the tracker as it was.
     pub fn update<'a>(&mut self, slice: impl Into<Block<'a>>) -> Result<Array1<T>> {
         type Take<T> = fn(&mut Tracker<T>, Block<'_>) -> Result<Array1<T>>;
         compiled!(Tracker::take as Take<T>)(self, slice.into())
@@ -102,11 +102,14 @@ impl<T: Field> Tracker<T> {
             slice.shape()
         );
         let (values, unit) = read::<T>(&slice, Some(self.0.unit))?;
+        let is_informative = values.iter().any(|value| value.abs2() > 0.0);
+        if is_informative {
+            self.recover_if_lost();
+        }
         self.0.updates += 1;
-        if !values.iter().any(|value| value.abs2() > 0.0) {
+        if !is_informative {
             return Ok(Array1::from_elem(self.rank(), T::ZERO));
         }
-        self.recover_if_lost();
         let mut solved = self.0.solve_row(&values);
         let scale = solved.size.max(self.0.level);
         self.follow_noise(&solved);

@@ -63,15 +63,16 @@ impl<T: Field> Tracker<T> {
         if !due || state.recent.is_empty() {
             return;
         }
-        (state.strikes, state.unchecked) = (0, 0);
         let slices = state.recent_slices();
         let design = khatri_rao(&state.factors);
         let old: Vec<T> = (0..slices.rows())
             .flat_map(|t| regress(&design, slices.row(t), state.reach, 0.0).1)
             .collect();
-        state.level = spread(&old, 0.5).max(ROUNDING);
+        // Nothing changes before the fit has ended, since it may be cancelled.
+        let (fresh, state) = (self.fit(&slices), &mut self.0);
+        (state.strikes, state.unchecked, state.level) = (0, 0, spread(&old, 0.5).max(ROUNDING));
         // Slices that no fit accepts, such as ones that are mostly missing, leave the model as it is.
-        let Ok((mut factors, mut rows)) = self.fit(&slices) else { return };
+        let Ok((mut factors, mut rows)) = fresh else { return };
         let design = khatri_rao(&factors);
         let new: Vec<T> =
             (0..slices.rows()).flat_map(|t| misfit(&design, slices.row(t), rows.row(t))).collect();

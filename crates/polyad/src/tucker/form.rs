@@ -33,6 +33,11 @@ fn shrinking(shape: &[usize], ranks: &[usize]) -> Vec<usize> {
     order
 }
 
+/// The mode of a core whose fibres become PARAFAC components.
+pub(super) fn longest(ranks: &[usize]) -> usize {
+    (0..ranks.len()).max_by_key(|&mode| ranks[mode]).unwrap_or(0)
+}
+
 /// Improves the bases of the modes in `order`, the last first, and returns the core. Each level
 /// reads its tensor twice, and hands a smaller one down. A basis without rows is found on the way.
 fn sweep<T: Field>(
@@ -42,7 +47,7 @@ fn sweep<T: Field>(
     rng: &mut Generator,
 ) -> Cube<'static, T> {
     let Some((&mode, rest)) = order.split_first() else {
-        return Cube::new(&data.shape, data.values.to_vec());
+        return data.derived(&data.shape, data.values.to_vec());
     };
     let is_new = bases[mode].rows() == 0;
     if is_new {
@@ -96,6 +101,15 @@ impl<T: Field> Form<T> {
         self.core.clone().times_each(order, &self.bases, Op::Plain).values.into_owned()
     }
 
+    /// Two factors of the unfolding whose columns are the last mode.
+    pub fn unfolded(&self) -> Vec<Matrix<T>> {
+        let (last, others) = self.bases.split_last().expect("a model has modes");
+        let shape: Vec<usize> = others.iter().map(Matrix::rows).collect();
+        let order = shrinking(&shape, &self.core.shape).into_iter().rev();
+        let left = self.core.clone().times_each(order, others, Op::Plain).values.into_owned();
+        vec![Matrix::from_vec(shape.iter().product(), last.columns(), left), last.clone()]
+    }
+
     /// The model in the coordinates of other orthonormal `bases`.
     pub fn lowered(&self, bases: &[Matrix<T>]) -> Self {
         let lower = |(new, own): (&Matrix<T>, _)| new.adjoint_times(own);
@@ -124,7 +138,7 @@ impl<T: Field> Form<T> {
     /// PARAFAC factors of the core, with a component for each fibre of its longest mode.
     pub fn core_factors(&self) -> Vec<Matrix<T>> {
         let mut shape = self.core.shape.clone();
-        let longest = (0..shape.len()).max_by_key(|&mode| shape[mode]).unwrap_or(0);
+        let longest = longest(&shape);
         let fibres = self.core.unfolded(longest);
         let mut factors: Vec<_> =
             shape.iter().map(|&size| Matrix::zeros(size, fibres.columns())).collect();

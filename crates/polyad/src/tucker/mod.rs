@@ -3,6 +3,7 @@
 mod form;
 mod search;
 pub(crate) mod sketch;
+mod slabs;
 mod solve;
 
 use ndarray::{Array2, ArrayBase, ArrayD, Data, Dimension};

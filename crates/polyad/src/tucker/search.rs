@@ -1,8 +1,9 @@
-//! The course of a Tucker fit: least squares, a clipped rival where outliers may have misled that,
+//! The steps of a Tucker fit: least squares, a clipped rival where outliers may have misled that,
 //! and the noise model. Or the choice of ranks for a given error.
 
 use polyad_kernel::Field;
 
+use super::slabs::BySlabs;
 use super::solve::{Local, Run};
 use super::{Size, Tucker, TuckerFit, free_parameters};
 use crate::noise::{Approach, Objective, parameter_share};
@@ -121,13 +122,14 @@ pub(super) fn fit<T: Field>(
         if matches!(options.size, Size::Error(_)) { Loss::L2 } else { options.controls.loss };
     let controls = &Controls { loss, ..options.controls.clone() };
     let monitor = &mut Monitor::new(observer, controls.time_limit);
-    let problem = &mut controls.survey(source)?;
-    let local = Local::new(problem, source.array(), loss);
-    let setting = (local.as_ref(), controls);
     let ranks = match &options.size {
         Size::Ranks(ranks) => ranks.as_slice(),
         Size::Error(_) => &[],
     };
+    let by_slabs = BySlabs { source, ranks };
+    let problem = &mut controls.survey(if ranks.is_empty() { source } else { &by_slabs })?;
+    let local = Local::new(problem, source.array(), loss);
+    let setting = (local.as_ref(), controls);
     if !ranks.is_empty() {
         admit(problem, ranks, local.is_none() || loss != Loss::L2)?;
     }

@@ -15,7 +15,7 @@ use crate::optim::observer::Monitor;
 use crate::random::{Generator, generator};
 use crate::source::problem::Problem;
 use crate::source::{Pass, Reduction, Tensor};
-use crate::surrogate::{Controls, Dense, Descent, HARMLESS_DECADES};
+use crate::surrogate::{Aim, Controls, Dense, Descent, HARMLESS_DECADES};
 use crate::{Result, StopReason, memory};
 
 /// Copies of the data that a descent on pseudo-data holds.
@@ -71,7 +71,7 @@ impl<'a, T: Field> Local<'a, T> {
                 }
             };
         let shape: Vec<usize> = order.iter().map(|&mode| block.shape()[mode]).collect();
-        (Cube::new(&shape, values), order, unit)
+        (Cube::new(&shape, values).on(problem.threads), order, unit)
     }
 }
 
@@ -79,11 +79,24 @@ impl<'a, T: Field> Local<'a, T> {
 struct Point<T: Field> {
     form: Form<T>,
     cost: f64,
-    /// For local data, the model's values and the influence of its residuals.
-    fitted: Vec<T>,
-    influence: Vec<T>,
+    /// For local data, the two factors of its unfolding.
+    unfolded: Vec<Matrix<T>>,
     /// For any other, the gradient of each basis.
     gradients: Vec<Matrix<T>>,
+}
+
+/// The pseudo-data of a descent on local data.
+#[derive(Default)]
+struct Target<T> {
+    values: Vec<T>,
+    anchor: Vec<Matrix<T>>,
+    /// The step and the momentum for which the values are those of the current point.
+    aim: Option<[f64; 2]>,
+}
+
+/// The momentum of a step after so many `successes` in a row.
+fn momentum(successes: f64) -> f64 {
+    (successes - 1.0).max(0.0) / (successes + 4.0)
 }
 
 /// One start on its way.
@@ -116,10 +129,16 @@ impl<'a, T: Field> Run<'a, T> {
     ) -> Result<Self> {
         let (rng, step) = (&mut generator(controls.seed, 0), 1.0 / objective.mean_weight(problem));
         let form = if let Some(local) = local {
-            let dense = local.dense(problem);
-            let (mut values, _) = dense.influence(objective, &vec![T::ZERO; dense.values.len()]);
-            values.iter_mut().for_each(|value| *value = value.scale(step));
-            Form::of(&Cube::new(&dense.shape, values), ranks, rng)
+            let (shape, mut values) = (problem.shape(), Vec::new());
+            let width = shape[shape.len() - 1];
+            let zero =
+                [problem.entries() as usize / width, width].map(|rows| Matrix::zeros(rows, 1));
+            local.dense(problem).pseudo_data(
+                objective,
+                &Aim { step, ..Aim::at(&zero) },
+                &mut values,
+            );
+            Form::of(&Cube::new(shape, values).on(problem.threads), ranks, rng)
         } else {
             let width = ranks.iter().max().unwrap_or(&0) + SPARE;
             let found = sketch::ranges(problem, objective, width, rng, monitor)?;
@@ -194,19 +213,26 @@ impl<'a, T: Field> Run<'a, T> {
     }
 
     pub fn cost_under(&self, problem: &Problem<'_, T>, objective: &Objective<T>) -> Result<f64> {
-        Ok(self.point(problem, objective, self.form.clone())?.cost)
+        let from = (self.form.clone(), None);
+        Ok(self.point((problem, objective), from, [0.0; 2], &mut Target::default())?.cost)
     }
 
+    /// The point at `form`. For local data the same read fills the `target` for a step from there,
+    /// with this length and this momentum since `before`.
     fn point(
         &self,
-        problem: &Problem<'_, T>,
-        objective: &Objective<T>,
-        form: Form<T>,
+        (problem, objective): (&Problem<'_, T>, &Objective<T>),
+        (form, before): (Form<T>, Option<&Point<T>>),
+        [step, momentum]: [f64; 2],
+        target: &mut Target<T>,
     ) -> Result<Point<T>> {
         if let Some(local) = self.local {
-            let fitted = form.compose();
-            let (influence, cost) = local.dense(problem).influence(objective, &fitted);
-            return Ok(Point { form, cost, fitted, influence, gradients: Vec::new() });
+            let unfolded = form.unfolded();
+            let before = before.map_or(&unfolded, |before| &before.unfolded);
+            let aim = Aim { model: &unfolded, before, anchor: &target.anchor, step, momentum };
+            let cost = local.dense(problem).pseudo_data(objective, &aim, &mut target.values);
+            target.aim = Some([step, momentum]);
+            return Ok(Point { form, cost, unfolded, gradients: Vec::new() });
         }
         let model = form.as_parafac();
         let sums = problem.run(&Pass {
@@ -217,7 +243,7 @@ impl<'a, T: Field> Run<'a, T> {
             product.product(Op::Plain, &small, Op::Adjoint)
         };
         let gradients = sums.values.iter().zip(form.core_factors()).map(gather).collect();
-        Ok(Point { form, cost: sums.cost, fitted: Vec::new(), influence: Vec::new(), gradients })
+        Ok(Point { form, cost: sums.cost, unfolded: Vec::new(), gradients })
     }
 
     /// The model of `here`, plus `step` times its influence, plus `momentum` times its move from `before`.
@@ -226,24 +252,27 @@ impl<'a, T: Field> Run<'a, T> {
         (problem, objective): (&Problem<'_, T>, &Objective<T>),
         [here, before]: [&Point<T>; 2],
         [step, momentum]: [f64; 2],
+        target: &mut Target<T>,
     ) -> Result<Form<T>> {
-        let blend = |now: &[T], then: &[T], influence: &[T]| -> Vec<T> {
-            let terms = now.iter().zip(then).zip(influence);
-            terms
-                .map(|((&now, &then), pull)| now + (now - then).scale(momentum) + pull.scale(step))
-                .collect()
-        };
         let ranks = &here.form.core.shape;
         if self.local.is_some() {
-            let data =
-                Cube::new(problem.shape(), blend(&here.fitted, &before.fitted, &here.influence));
+            if target.aim != Some([step, momentum]) {
+                let from = (here.form.clone(), Some(before));
+                self.point((problem, objective), from, [step, momentum], target)?;
+            }
+            let data = Cube::new(problem.shape(), &target.values).on(problem.threads);
             return Ok(Form::swept(&data, ranks, here.form.bases.clone(), &mut self.rng));
         }
         let widen = |(own, gradient): (&Matrix<T>, _)| sketch::basis(&own.beside(gradient));
         let bases: Vec<_> = here.form.bases.iter().zip(&here.gradients).map(widen).collect();
         let influence = sketch::project(problem, objective, &here.form.as_parafac(), &bases, 1.0)?;
         let mut form = here.form.lowered(&bases);
-        let values = blend(&form.compose(), &before.form.lowered(&bases).compose(), &influence);
+        let terms =
+            form.compose().into_iter().zip(before.form.lowered(&bases).compose()).zip(influence);
+        let blend = |((now, then), pull): ((T, T), T)| {
+            now + (now - then).scale(momentum) + pull.scale(step)
+        };
+        let values: Vec<T> = terms.map(blend).collect();
         let core = Cube::new(&bases.iter().map(Matrix::columns).collect::<Vec<_>>(), values);
         for _ in 0..CORE_SWEEPS {
             form = Form::swept(&core, ranks, form.bases, &mut self.rng);
@@ -270,13 +299,17 @@ impl<T: Field> Descent<T> for Run<'_, T> {
         let tolerance =
             self.loosely.unwrap_or(self.controls.tolerance(parameter_share(problem, 0)));
         let longest = 1.0 / (objective.mean_weight(problem) * objective.stiffness);
-        let (mut here, mut before) = (self.point(problem, objective, self.form.clone())?, None);
-        let (mut step, mut successes) = (longest, 0.0_f64);
+        let (setting, target) = ((problem, objective), &mut Target::default());
+        if self.local.is_some() && objective.variance.is_some() {
+            target.anchor = self.form.unfolded();
+        }
+        let (mut step, mut successes, mut before) = (longest, 0.0, None);
+        let mut here = self.point(setting, (self.form.clone(), None), [step, 0.0], target)?;
         loop {
-            let momentum = (successes - 1.0).max(0.0) / (successes + 4.0);
+            let [momentum, next_momentum] = [successes, successes + 1.0].map(momentum);
             let points = [&here, before.as_ref().unwrap_or(&here)];
-            let form = self.advance((problem, objective), points, [step, momentum])?;
-            let next = self.point(problem, objective, form)?;
+            let form = self.advance(setting, points, [step, momentum], target)?;
+            let next = self.point(setting, (form, Some(&here)), [step, next_momentum], target)?;
             let gain = here.cost - next.cost;
             let negligible = tolerance * objective.ordinary(problem, here.cost)
                 + ROUNDING * here.form.core.energy();
@@ -284,6 +317,7 @@ impl<T: Field> Descent<T> for Run<'_, T> {
                 before = Some(std::mem::replace(&mut here, next));
                 successes += 1.0;
             } else {
+                target.aim = None;
                 step *= if momentum == 0.0 { 0.5 } else { 1.0 };
             }
             // Momentum can carry a step across the valley, so only a step without it is evidence.
