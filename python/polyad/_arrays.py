@@ -71,6 +71,14 @@ def observed(x: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array | No
     return values, weights
 
 
+def with_gaps(values: ArrayLike, name: str) -> Array:
+    """`values` as an array that Rust reads, with NaN under any mask."""
+    values = plain(values)
+    array = numbers(values, name)
+    mask = getattr(values, "_mask", None)
+    return array if mask is None else np.where(mask, np.nan, array)
+
+
 def in_one_field(arrays: Iterable[ArrayLike], name: str) -> list[Array]:
     """All the arrays as `float64`, or all as `complex128`."""
     found = [numbers(array, name) for array in arrays]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core, _plot
-from polyad._arrays import Array, observed
+from polyad._arrays import Array, with_gaps
 from polyad._dask import source
 from polyad._data import read
 from polyad._dataset import Path
@@ -58,12 +58,6 @@ class _Decomposition(Summarised, tuple[Any, ...]):
     def save(self, path: Path, *, overwrite: bool = False) -> None:
         """Write a `.npz` that `polyad.load` opens. Without `overwrite` it replaces only a model."""
         self._fitted.save(path, overwrite)
-
-    def _unless(self, raised: BaseException | None) -> Self:
-        if raised is not None:
-            vars(raised)["fit"] = self
-            raise raised
-        return self
 
 
 class TuckerFit(_Decomposition):
@@ -144,17 +138,13 @@ def _unpickle(content: bytes) -> TuckerFit | Parafac2Fit:
     return opened(_core.Decomposed.from_bytes(content))
 
 
-def _with_gaps(x: ArrayLike) -> Array:
-    values, seen = observed(x, None)
-    return values if seen is None else np.where(seen, values, np.nan)
-
-
 def _slices(given: Any) -> tuple[Array | list[Array], dict[str, Any]]:
     if isinstance(given, str | os.PathLike):
         given = read(given, unequal=True)
     given = untabled(given)
-    is_list = isinstance(given, list | tuple)
-    return [*map(_with_gaps, given)] if is_list else _with_gaps(given), context_of(given)
+    if isinstance(given, list | tuple):
+        return [with_gaps(own, f"slice {k}") for k, own in enumerate(given)], context_of(given)
+    return with_gaps(given, "slices"), context_of(given)
 
 
 def parafac2(

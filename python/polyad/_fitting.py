@@ -96,8 +96,4 @@ def fit(
         fitted, raised = _core.fit_sparse(entries, for_rust(settings), progress)
     else:
         fitted, raised = _core.fit(source(x, weights), for_rust(settings), progress)
-    result = Fit(labelled(fitted, x))
-    if raised is not None:
-        vars(raised)["fit"] = result
-        raise raised
-    return result
+    return Fit(labelled(fitted, x))._unless(raised)

@@ -11,8 +11,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arrays import Array, numbers
-from polyad._tracker import with_gaps
+from polyad._arrays import Array, numbers, with_gaps
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -99,6 +99,13 @@ class Summarised:
 
     def __repr__(self) -> str:
         return "\n".join([str(self._fitted), *(f"  warning: {text}" for text in self.warnings)])
+
+    def _unless(self, raised: BaseException | None) -> Self:
+        """This fit, or else the exception that ended it, with the fit as its attribute."""
+        if raised is not None:
+            vars(raised)["fit"] = self
+            raise raised
+        return self
 
     @cached_property
     def _summary(self) -> dict[str, Any]:

@@ -8,15 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core
-from polyad._arrays import Array, numbers, plain
-
-
-def with_gaps(values: ArrayLike, name: str) -> Array:
-    """`values` as an array that Rust reads, with NaN under any mask."""
-    values = plain(values)
-    array = numbers(values, name)
-    mask = getattr(values, "_mask", None)
-    return array if mask is None else np.where(mask, np.nan, array)
+from polyad._arrays import Array, numbers, with_gaps
 
 
 class Tracker:

@@ -28,3 +28,8 @@ pub(crate) fn note(text: impl Display) {
     // There is nowhere to report that standard error is closed.
     let _ = writeln!(std::io::stderr().lock(), "{}", plain(text));
 }
+
+/// Prints each warning on a line of its own.
+pub(crate) fn warn(warnings: impl IntoIterator<Item: Display>) {
+    warnings.into_iter().for_each(|warning| note(format_args!("warning: {warning}")));
+}

@@ -185,10 +185,7 @@ impl Job {
         // Checking single scans takes longer than a fit, so it waits for a report.
         let diagnostics = model.diagnose(tensor.as_ref(), &context)?;
         print(&diagnostics)?;
-        diagnostics
-            .warnings
-            .iter()
-            .for_each(|warning| console::note(format_args!("warning: {}", warning.message)));
+        console::warn(diagnostics.warnings.iter().map(|warning| &warning.message));
         if model.fit.summary().stop_reason == StopReason::Cancelled {
             Err(Failure::Interrupted)
         } else {

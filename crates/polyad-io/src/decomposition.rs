@@ -62,15 +62,11 @@ pub struct DecompositionFile {
     pub modes: Vec<Mode>,
 }
 
-fn values<T: Field, D: Dimension>(array: &Array<T, D>) -> Values {
-    Values::from_slice(&array.iter().copied().collect::<Vec<_>>(), array.shape())
-}
-
 fn numbered<T: Field>(name: &str, matrices: &[Array2<T>]) -> Vec<(String, Values)> {
     matrices
         .iter()
         .enumerate()
-        .map(|(at, matrix)| (format!("{name}_{at}"), values(matrix)))
+        .map(|(at, matrix)| (format!("{name}_{at}"), Values::from_array(matrix)))
         .collect()
 }
 
@@ -155,15 +151,15 @@ impl Decomposition {
         let named = |name: &str, values| vec![(name.to_owned(), values)];
         let groups = match self {
             Self::Parafac2(fit) => vec![
-                named("weights", values(&fit.weights)),
+                named("weights", Values::from_array(&fit.weights)),
                 numbered("factor", &fit.factors),
                 numbered("projection", &fit.projections),
             ],
             Self::Tucker(fit) => {
-                vec![named("core", values(&fit.core)), numbered("factor", &fit.factors)]
+                vec![named("core", Values::from_array(&fit.core)), numbered("factor", &fit.factors)]
             }
             Self::ComplexTucker(fit) => {
-                vec![named("core", values(&fit.core)), numbered("factor", &fit.factors)]
+                vec![named("core", Values::from_array(&fit.core)), numbered("factor", &fit.factors)]
             }
         };
         groups.into_iter().flatten().collect()

@@ -143,8 +143,8 @@ impl ModelFile {
         let weights = self.fit.weights().to_vec();
         let mut arrays =
             vec![("weights".to_owned(), Values::from_slice(&weights, &[weights.len()]))];
-        with_fit!(&self.fit, fit => for (mode, factor) in fit.model.matrices().iter().enumerate() {
-            arrays.push((format!("factor_{mode}"), Values::from_slice(factor.values(), &[factor.rows(), factor.columns()])));
+        with_fit!(&self.fit, fit => for (mode, factor) in fit.model.factors.iter().enumerate() {
+            arrays.push((format!("factor_{mode}"), Values::from_array(factor)));
         });
         arrays
     }

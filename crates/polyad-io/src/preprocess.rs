@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Dataset, Values};
 
 /// Rounds end when no mean is above this share of the values' size, and no scale moves by more.
-const SETTLED: f64 = 1e-10;
+const TOLERANCE: f64 = 1e-10;
 const MOST_ROUNDS: usize = 200;
 /// A slab with this share of its former size is constant: what centring left is rounding error.
 const ROUNDING: f64 = 1e-13;
@@ -84,7 +84,7 @@ impl Preprocessing {
         Vec::from_fn(self.shape.len(), length)
     }
 
-    fn view<'a>(&self, term: &'a Term, is_offset: bool) -> ArrayViewD<'a, f64> {
+    fn broadcastable<'a>(&self, term: &'a Term, is_offset: bool) -> ArrayViewD<'a, f64> {
         ArrayViewD::from_shape(self.shape_of(term, is_offset), &term.values).expect("it suits")
     }
 
@@ -102,8 +102,8 @@ impl Preprocessing {
     }
 
     fn apply(&self, mut x: ArrayD<f64>) -> ArrayD<f64> {
-        self.offsets.iter().for_each(|term| x -= &self.view(term, true));
-        self.scales.iter().for_each(|term| x /= &self.view(term, false));
+        self.offsets.iter().for_each(|term| x -= &self.broadcastable(term, true));
+        self.scales.iter().for_each(|term| x /= &self.broadcastable(term, false));
         x
     }
 
@@ -111,8 +111,8 @@ impl Preprocessing {
     pub fn restore(&self, values: &Block<'_>) -> Result<ArrayD<f64>> {
         require!(self.suits(values.shape()), "the preprocessing does not match the data's shape");
         let mut x = array(values)?;
-        self.scales.iter().for_each(|term| x *= &self.view(term, false));
-        self.offsets.iter().for_each(|term| x += &self.view(term, true));
+        self.scales.iter().for_each(|term| x *= &self.broadcastable(term, false));
+        self.offsets.iter().for_each(|term| x += &self.broadcastable(term, true));
         Ok(x)
     }
 
@@ -133,7 +133,7 @@ impl Preprocessing {
         for _ in 0..MOST_ROUNDS {
             let mut moved = 0.0_f64;
             let mut inverse = raw.mapv(|x| f64::from(x.is_finite()));
-            self.scales.iter().for_each(|term| inverse /= &self.view(term, false));
+            self.scales.iter().for_each(|term| inverse /= &self.broadcastable(term, false));
             for &at in &offsets {
                 let (x, axis) = (self.apply(raw.clone()), Axis(self.offsets[at].mode));
                 let sums = x.mapv(|x| if x.is_finite() { x } else { 0.0 }).sum_axis(axis);
@@ -146,7 +146,7 @@ impl Preprocessing {
             for &at in &scales {
                 let (x, axis) = (self.apply(raw.clone()), Axis(self.scales[at].mode));
                 let mut uncentred = raw.clone();
-                self.scales.iter().for_each(|term| uncentred /= &self.view(term, false));
+                self.scales.iter().for_each(|term| uncentred /= &self.broadcastable(term, false));
                 for (slab, own) in self.scales[at].values.iter_mut().enumerate() {
                     let now = size(&x.index_axis(axis, slab));
                     if now > ROUNDING * size(&uncentred.index_axis(axis, slab)) {
@@ -154,7 +154,7 @@ impl Preprocessing {
                     }
                 }
             }
-            if moved < SETTLED {
+            if moved < TOLERANCE {
                 break;
             }
         }

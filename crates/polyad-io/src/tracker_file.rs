@@ -59,8 +59,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<AnyTracker> {
 /// The tracker's factors, as `factor_0`, `factor_1`, ….
 pub fn factor_arrays(tracker: &AnyTracker) -> Vec<(String, Values)> {
     with_tracker!(tracker, tracker => tracker.factors().iter().enumerate().map(|(mode, factor)| {
-        let values: Vec<_> = factor.iter().copied().collect();
-        (format!("factor_{mode}"), Values::from_slice(&values, factor.shape()))
+        (format!("factor_{mode}"), Values::from_array(factor))
     }).collect())
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use memmap2::Mmap;
+use polyad::ndarray::{Array, Dimension};
 use polyad::{Block, Field, NumberType, Sparse};
 
 use crate::error::{Parsed, fault};
@@ -133,6 +134,14 @@ impl Values {
     /// An array of `values` in C order.
     pub fn from_slice<T: Field>(values: &[T], shape: &[usize]) -> Self {
         Self::native(Bytes::Owned(bytemuck::cast_slice(values).to_vec()), T::TYPE, shape)
+    }
+
+    /// A copy of an array of any memory order.
+    pub fn from_array<T: Field, D: Dimension>(array: &Array<T, D>) -> Self {
+        Self::from_slice(
+            array.as_standard_layout().as_slice().expect("it is in C order"),
+            array.shape(),
+        )
     }
 
     /// An array that takes over `values`, in C order.

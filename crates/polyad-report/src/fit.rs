@@ -82,7 +82,7 @@ pub(crate) fn described<'a>(modes: &'a [Mode], shape: &[usize]) -> Vec<Described
     modes.iter().enumerate().map(describe).collect()
 }
 
-/// The name of a real view of a loading, and the view.
+/// The name of a real function of a loading, and the function.
 type Part<T> = (&'static str, fn(T) -> f64);
 
 pub(crate) fn loadings<T: Field>(fit: &Fit<T>, modes: &[Described<'_>]) -> Vec<Html> {

@@ -57,7 +57,7 @@ pub(crate) fn overlay(found: &SplitHalf, modes: &[Described<'_>], is_complex: bo
     html! {
         h2 { "Split-half validation" }
         p.warning[!found.validated] {
-            (found.verdict()) " The lowest congruences are "
+            (found.conclusion()) " The lowest congruences are "
             (polyad::text::list(found.worst.iter().map(|worst| format!("{worst:.3}")))) "."
         }
         @for warning in &found.warnings { p.warning { (warning) } }

@@ -1,5 +1,6 @@
 //! Directions of arrival, by robust maximum likelihood with unknown source signals. In a uniform
-//! line, sensor `n` hears a source at angle θ with the phase `exp(2πi · spacing · n · sin θ)`.
+//! line, sensor `n` hears a source at angle θ with the phase `exp(2πi · spacing · n · sin θ)`. The
+//! likelihood is the deterministic one of Ziskind and Wax (1988).
 
 use std::f64::consts::TAU;
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 //! Radar targets as harmonics. A MIMO radar's matched filters give one frequency each for departure,
-//! arrival and Doppler; an FMCW radar's beat signal gives Doppler, angle and range.
+//! arrival and Doppler; an FMCW radar's beat signal gives Doppler, angle and range. The MIMO model is
+//! that of Nion and Sidiropoulos (2010).
 
 use polyad::ndarray::{Array1, Array2};
 use polyad::robust::{Weigher, quantile, spread};

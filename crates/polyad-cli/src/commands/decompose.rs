@@ -135,10 +135,7 @@ impl Shared {
         } else {
             console::result(&model.fit)?;
         }
-        summary
-            .warnings
-            .iter()
-            .for_each(|warning| console::note(format_args!("warning: {}", warning.message)));
+        console::warn(summary.warnings.iter().map(|warning| &warning.message));
         if summary.stop_reason == StopReason::Cancelled {
             Err(Failure::Interrupted)
         } else {

@@ -32,10 +32,7 @@ impl Rank {
             }
         };
         if self.job.json { console::json(&selection) } else { console::result(&selection) }?;
-        selection
-            .warnings
-            .iter()
-            .for_each(|warning| console::note(format_args!("warning: {warning}")));
+        console::warn(&selection.warnings);
         if self.output.is_some() || self.job.report.is_some() {
             let model =
                 self.job.fit(&Options { rank: selection.rank, ..options }, &data, &self.output)?;

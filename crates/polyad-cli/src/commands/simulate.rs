@@ -61,11 +61,7 @@ impl Simulate {
             &self.noise.law()?,
             self.seed,
         )?;
-        let values = Values::from_slice(
-            made.data.as_slice().expect("a new array is in C order"),
-            &self.shape.0,
-        );
-        Dataset::from(values).overwrite(&self.output)?;
+        Dataset::from(Values::from_array(&made.data)).overwrite(&self.output)?;
         if let Some(path) = &self.truth {
             ModelFile::new(Fit::from(made.truth).into(), Vec::new()).overwrite(path)?;
         }

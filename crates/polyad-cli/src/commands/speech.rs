@@ -159,10 +159,7 @@ impl Separate {
             );
             output::write(path, |file| file.write_all(page.as_bytes()))?;
         }
-        printed
-            .warnings
-            .iter()
-            .for_each(|warning| console::note(format_args!("warning: {warning}")));
+        console::warn(&printed.warnings);
         if self.json { console::json(&printed) } else { self.describe(&printed) }
     }
 

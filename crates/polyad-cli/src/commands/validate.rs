@@ -71,10 +71,7 @@ impl Validate {
                 ))
             })
         })?;
-        halves
-            .warnings
-            .iter()
-            .for_each(|warning| console::note(format_args!("warning: {warning}")));
+        console::warn(&halves.warnings);
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! The inner-filter correction `F · 10^((A(excitation) + A(emission)) / 2)`, where `A` is the
-//! absorbance over 1 cm. It holds for a 1 cm cell that is viewed at a right angle.
+//! absorbance over 1 cm. It holds for a 1 cm cell that is viewed at a right angle. See Kothawala et
+//! al. (2013).
 
 use std::path::Path;
 

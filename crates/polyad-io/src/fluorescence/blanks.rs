@@ -1,4 +1,5 @@
-//! Blanks: which belongs to each sample, their subtraction, and Raman units.
+//! Blanks: which belongs to each sample, their subtraction, and Raman units. The units are those of
+//! Lawaetz and Stedmon (2009).
 
 use std::path::Path;
 

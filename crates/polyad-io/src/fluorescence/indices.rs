@@ -1,5 +1,6 @@
-//! The standard indices and peaks of dissolved organic matter. Wavelengths are in nm, and the data
-//! is interpolated linearly to them.
+//! The standard indices and peaks of dissolved organic matter. Wavelengths are in nm, and the data is
+//! interpolated linearly to them. They are those of McKnight et al. (2001), Huguet et al. (2009),
+//! Zsolnay et al. (1999), Ohno (2002) and Coble (1996).
 
 use polyad::{Result, text};
 

@@ -1,4 +1,5 @@
-//! How many users stand out from the noise.
+//! How many users stand out from the noise. The test is that of the largest eigenvalue (Johnstone,
+//! 2001).
 //!
 //! Each user adds one direction to the matrix of symbol periods × (antennas · chips). Clipped noise
 //! is nearly Gaussian, and gives no direction more energy than `(√rows + √columns)²` variances, the
@@ -18,7 +19,7 @@ const UNEVEN: f64 = 1.1;
 /// Power iterations towards the strongest direction of the residuals.
 const POWER_STEPS: usize = 20;
 /// A robust fit of the directions ends when its residuals shrink by less than this, or after so many steps.
-const SETTLED: f64 = 0.99;
+const LEAST_SHRINKAGE: f64 = 0.99;
 const MOST_STEPS: usize = 100;
 /// Users that are still missing count as noise, so the search goes this far past a failure.
 const PATIENCE: usize = 2;
@@ -67,7 +68,7 @@ pub(super) fn count(link: &Link, most: usize) -> usize {
             model = model.times(&basis).product(Op::Plain, &basis, Op::Adjoint);
             let rest = residuals(&link.values, model.values().to_vec());
             pulls = matrix(clipped(&rest));
-            if SETTLED * std::mem::replace(&mut width, spread(&rest, 0.75)) <= width {
+            if LEAST_SHRINKAGE * std::mem::replace(&mut width, spread(&rest, 0.75)) <= width {
                 break;
             }
         }

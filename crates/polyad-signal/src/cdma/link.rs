@@ -86,7 +86,7 @@ impl Link {
     }
 
     /// Alternates until the decisions stand. Returns the noise law and the residuals.
-    pub fn settle(&self, factors: &mut Factors) -> (Weigher, Vec<c64>) {
+    pub fn iterate_decisions(&self, factors: &mut Factors) -> (Weigher, Vec<c64>) {
         let learn = |residuals: &[c64]| Weigher::learn(residuals, 1.0);
         let mut law = learn(&self.residuals(factors));
         for _ in 0..MOST_ROUNDS {

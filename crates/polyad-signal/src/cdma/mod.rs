@@ -1,4 +1,5 @@
 //! Blind reception of synchronous DS-CDMA, `x[a, t, c] = Σ_f gains[a, f] symbols[t, f] codes[c, f]`.
+//! The model is that of Sidiropoulos, Giannakis and Bro (2000).
 //!
 //! A robust PARAFAC fit separates the users. Joint detection on the finite alphabet then alternates
 //! with estimation of the channel, under the noise law that the residuals show.

@@ -28,10 +28,10 @@ struct Candidate {
 }
 
 impl Candidate {
-    /// Slices the unconstrained symbols of some users, and lets all decisions settle.
+    /// Slices the unconstrained symbols of some users, and iterates all decisions.
     fn new(link: &Link, mut factors: Factors, unsliced: impl IntoIterator<Item = usize>) -> Self {
         unsliced.into_iter().for_each(|user| link.slice(&mut factors, user));
-        let (law, residuals) = link.settle(&mut factors);
+        let (law, residuals) = link.iterate_decisions(&mut factors);
         Self { factors, law, residuals }
     }
 

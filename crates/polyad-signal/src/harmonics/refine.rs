@@ -192,7 +192,7 @@ impl Equations {
         for ((pole, change), &size) in
             next.poles.values_mut().iter_mut().zip(moves).zip(recording.spans().iter().cycle())
         {
-            // The linear model holds for half a bin, so a weak harmonic must not leap further.
+            // The linear model holds for half a bin, so a weak harmonic must not move further.
             let reach = (0.5 * TAU / size).max(-pole.re);
             change.iter_mut().for_each(|change| *change = change.clamp(-reach, reach));
             pole.im += change[0];

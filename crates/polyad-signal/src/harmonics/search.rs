@@ -1,4 +1,5 @@
-//! The search for the best set of harmonics: add them in turn, try exchanges, then fit the noise.
+//! The search for the best set of harmonics: add them in turn, try exchanges, then fit the noise. It
+//! follows RELAX (Li and Stoica, 1996), but refines all together.
 
 use std::f64::consts::TAU;
 
@@ -17,7 +18,7 @@ use super::{MAX_COUNT, MAX_FOUND, periodogram};
 pub(super) const CLIP: f64 = 1.2;
 /// Clipping narrows with the residuals, and the noise law with the fit. Each is renewed while its
 /// width changes by more than this ratio, at most `MOST_RENEWALS` times.
-const SETTLED: f64 = 1.25;
+const NOTICEABLE: f64 = 1.25;
 const MOST_RENEWALS: usize = 12;
 /// The search looks at no more snapshots than this; the final fit uses all.
 const SEARCH_SNAPSHOTS: usize = 1024;
@@ -92,11 +93,11 @@ fn solve(recording: &Recording, growth: &mut Growth<'_>, count: usize) -> Found 
         waves = Waves::silent(waves.poles, snapshots);
         fit_amplitudes(recording, &mut waves);
     }
-    let (residuals, mut law) = settle(recording, &mut waves);
+    let (residuals, mut law) = reweight(recording, &mut waves);
     if recording.damped {
         // Clipping can take the few large samples of a fast decay for impulses.
         let mut rival = gather(&mut Growth::new(levelled, f64::INFINITY), count);
-        let (rival_residuals, rival_law) = settle(recording, &mut rival);
+        let (rival_residuals, rival_law) = reweight(recording, &mut rival);
         let judge = if rival_law.width() < law.width() { &rival_law } else { &law };
         if judge.cost(&rival_residuals) < judge.cost(&residuals) {
             (waves, law) = (rival, rival_law);
@@ -218,7 +219,7 @@ pub(super) fn descend(recording: &Recording, waves: &mut Waves, clip: f64) -> Ve
     for _ in 0..MOST_RENEWALS {
         residuals = refine(recording, waves, &weigher, ROUGH);
         let old = std::mem::replace(&mut weigher, clipping(&residuals, clip));
-        if old.width() <= SETTLED * SETTLED * weigher.width() {
+        if old.width() <= NOTICEABLE * NOTICEABLE * weigher.width() {
             break;
         }
     }
@@ -363,14 +364,14 @@ fn split(recording: &Recording, mut waves: Waves, mut residuals: Vec<c64>) -> Wa
 }
 
 /// Alternates between learning the noise law and lowering its cost.
-fn settle(recording: &Recording, waves: &mut Waves) -> (Vec<c64>, Weigher) {
+fn reweight(recording: &Recording, waves: &mut Waves) -> (Vec<c64>, Weigher) {
     let count = waves.poles.rows();
     let mut residuals = recording.residuals(waves);
     let mut law = recording.law(&residuals, count);
     for _ in 0..MOST_RENEWALS {
         residuals = refine(recording, waves, &law, FINE);
         let next = recording.law(&residuals, count);
-        if (next.width() / law.width()).ln().abs() < SETTLED.ln() {
+        if (next.width() / law.width()).ln().abs() < NOTICEABLE.ln() {
             break;
         }
         law = next;

@@ -1,4 +1,5 @@
-//! Whether a harmonic stands out from the noise.
+//! Whether a harmonic stands out from the noise. Its place is a parameter that only exists if it does
+//! (Davies, 1987).
 //!
 //! The residuals without it are clipped, which makes them nearly Gaussian under any law. The share of
 //! their energy that a harmonic at a given place takes then has a beta distribution. The search for

@@ -1,5 +1,5 @@
 //! Joint diagonalisation: the symmetric PARAFAC model `R_k = A diag(p_k) Aᴴ` of a set of covariance
-//! matrices, fitted by Gaussian maximum likelihood.
+//! matrices, fitted by Gaussian maximum likelihood. The criterion is that of Pham and Cardoso (2001).
 //!
 //! The sweeps work on eight sets at once, one in each SIMD lane. Speech separation fills the lanes
 //! with neighbouring frequencies; [`diagonalize`] runs the same sweeps on one set.

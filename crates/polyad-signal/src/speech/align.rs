@@ -1,4 +1,5 @@
-//! Puts the outputs of all bins in one order.
+//! Puts the outputs of all bins in one order. The profiles are those of Sawada, Araki and Makino
+//! (2007).
 //!
 //! A talker dominates all frequencies at the same times. So each output's share of its bin's power,
 //! as a profile over time, is matched to a centroid: first that of all bins, then mostly that of

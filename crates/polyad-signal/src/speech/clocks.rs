@@ -1,4 +1,4 @@
-//! Finds microphones whose clocks drift.
+//! Finds microphones whose clocks drift. It maximises a correlation, as Wang and Doclo (2016) do.
 //!
 //! A clock that is off by `ε` turns the cross-spectrum with another microphone by `2π f ε t`. The
 //! estimate is the `ε` whose removal makes it add up most coherently: first over short spans, where
@@ -8,7 +8,7 @@ use std::f64::consts::TAU;
 
 use polyad::{Threads, c64};
 
-use super::microphones::Glimpses;
+use super::microphones::LowBins;
 use crate::joint::lanes::{Complex, LANES, Real, wide};
 use crate::joint::matrices::TINY;
 
@@ -32,25 +32,25 @@ const WORD_SPAN: f64 = 0.25;
 
 /// The phases between two microphones, frame after frame.
 struct Cross<'a> {
-    glimpses: &'a Glimpses,
+    low_bins: &'a LowBins,
     phases: Vec<Complex>,
 }
 
 impl<'a> Cross<'a> {
-    fn new(glimpses: &'a Glimpses, channel: usize, anchor: usize) -> Self {
-        let mut phases = Vec::with_capacity(glimpses.times.len() * glimpses.bands.len());
-        wide!(for first in (0..glimpses.times.len()).map(|frame| frame * glimpses.channels) {
-            for band in &glimpses.bands {
+    fn new(low_bins: &'a LowBins, channel: usize, anchor: usize) -> Self {
+        let mut phases = Vec::with_capacity(low_bins.times.len() * low_bins.bands.len());
+        wide!(for first in (0..low_bins.times.len()).map(|frame| frame * low_bins.channels) {
+            for band in &low_bins.bands {
                 let product = band[first + channel].times_conj(band[first + anchor]);
                 phases.push(product * (Real::ONE / (product.abs2() + TINY * TINY).sqrt()));
             }
         });
-        Self { glimpses, phases }
+        Self { low_bins, phases }
     }
 
     /// For each span in turn, the squared size of the sums over it once `drift` is removed.
     fn coherences(&self, drift: f64, span: f64) -> Vec<f64> {
-        let Glimpses { times, bands, resolution, .. } = self.glimpses;
+        let LowBins { times, bands, resolution, .. } = self.low_bins;
         let (mut sums, mut scores) = (vec![Complex::ZERO; bands.len()], Vec::new());
         let part = |frame: usize| times.get(frame).map(|time| (time / span) as usize);
         wide!(for (frame, phases) in self.phases.chunks_exact(bands.len()).enumerate() {
@@ -77,7 +77,7 @@ impl<'a> Cross<'a> {
 
     /// The drift, or 0 if there is no clear one.
     fn drift(&self) -> f64 {
-        let Glimpses { times, bands, resolution, .. } = self.glimpses;
+        let LowBins { times, bands, resolution, .. } = self.low_bins;
         let highest = resolution * (LANES * bands.len()) as f64;
         let whole = times[times.len() - 1] + resolution.recip();
         let score = |drift: f64, span: f64| self.coherences(drift, span).iter().sum::<f64>();
@@ -87,7 +87,7 @@ impl<'a> Cross<'a> {
             let step = STEP_CYCLES / (highest * span);
             let scores: Vec<f64> =
                 (-reach..=reach).map(|n| score(drift + step * f64::from(n), span)).collect();
-            drift += step * (summit(&scores) - f64::from(reach));
+            drift += step * (peak(&scores) - f64::from(reach));
             if span == whole {
                 break;
             }
@@ -107,7 +107,7 @@ impl<'a> Cross<'a> {
 }
 
 /// The place of the largest score, refined by a parabola through it and its neighbours.
-fn summit(scores: &[f64]) -> f64 {
+fn peak(scores: &[f64]) -> f64 {
     let best = (0..scores.len()).max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap_or(0);
     let shift = match scores.get(best.wrapping_sub(1)..best + 2) {
         Some(&[left, top, right]) => 0.5 * (right - left) / (2.0 * top - left - right + TINY),
@@ -117,8 +117,8 @@ fn summit(scores: &[f64]) -> f64 {
 }
 
 /// For each of these channels, the extra samples that it takes for each sample of the first.
-pub(super) fn drifts(glimpses: &Glimpses, channels: &[usize], threads: Threads) -> Vec<f64> {
+pub(super) fn drifts(low_bins: &LowBins, channels: &[usize], threads: Threads) -> Vec<f64> {
     threads.map(channels.len(), |n| {
-        if n == 0 { 0.0 } else { Cross::new(glimpses, channels[n], channels[0]).drift() }
+        if n == 0 { 0.0 } else { Cross::new(low_bins, channels[n], channels[0]).drift() }
     })
 }

@@ -33,7 +33,7 @@ const PART_FRAMES: usize = 32;
 const CLEARLY_COHERENT: f64 = 0.5;
 
 /// The lower bins of frames that do not overlap.
-pub(super) struct Glimpses {
+pub(super) struct LowBins {
     pub channels: usize,
     /// Each band holds its frames in turn, and `channels` values in each frame.
     pub bands: Vec<Vec<Complex>>,
@@ -43,7 +43,7 @@ pub(super) struct Glimpses {
     pub resolution: f64,
 }
 
-impl Glimpses {
+impl LowBins {
     /// Of signals that are equally long excerpts from these `starts`.
     pub fn new(signals: &[Vec<f64>], starts: &[usize], sample_rate: f64, threads: Threads) -> Self {
         let stft = Stft::new(WINDOW_SECONDS, sample_rate);

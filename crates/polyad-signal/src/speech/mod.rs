@@ -1,4 +1,5 @@
-//! Blind separation of talkers in a room.
+//! Blind separation of talkers in a room. The model is that of Nion, Mokios, Sidiropoulos and
+//! Potamianos (2010).
 //!
 //! In each frequency bin the microphones hear `x = A s`, with uncorrelated talkers `s`. So the
 //! covariances of blocks of time form a symmetric PARAFAC model, `R_k = A diag(p_k) Aᴴ`, which

@@ -1,5 +1,6 @@
 //! The PARAFAC models of all bins, and the two ways to fit them: each bin alone, or with variances
-//! that neighbouring bins share.
+//! that neighbouring bins share. The second is independent vector analysis (Kim et al., 2007; Ono,
+//! 2011).
 
 use polyad::Threads;
 

@@ -4,7 +4,7 @@ use polyad::Threads;
 use polyad::robust::quantile as rank;
 
 use super::Channels;
-use super::microphones::Glimpses;
+use super::microphones::LowBins;
 use super::stft::{Packed, Stft};
 use crate::joint::blocks::Blocks;
 use crate::joint::lanes::{Complex, LANES, Real, total, wide};
@@ -50,8 +50,8 @@ impl Noise {
         sample_rate: f64,
         threads: Threads,
     ) -> Option<Self> {
-        let Glimpses { channels, bands, resolution, .. } =
-            Glimpses::new(signals, &[0], sample_rate, threads);
+        let LowBins { channels, bands, resolution, .. } =
+            LowBins::new(signals, &[0], sample_rate, threads);
         let (mut noise, mut whole, mut coherences) = (0.0, 0.0, Vec::new());
         // The lowest band holds rumble, which does not disturb voices.
         for (n, band) in bands.iter().enumerate().skip(1) {

@@ -11,7 +11,7 @@ use polyad::{Threads, require};
 use super::clip::{Room, Start, Windows};
 use super::dropouts::Dropouts;
 use super::input::{Input, Microphone};
-use super::microphones::Glimpses;
+use super::microphones::LowBins;
 use super::noise::Noise;
 use super::recording::{Recording, Survey};
 use super::{Channels, MIN_CHANNELS, Options, Spectrogram, Stream};
@@ -46,11 +46,11 @@ pub struct Plan {
     options: Options,
     sample_rate: f64,
     live: Vec<Microphone>,
-    course: Course,
+    schedule: Schedule,
 }
 
 /// How a recording is gone through.
-enum Course {
+enum Schedule {
     /// At once. It is kept as repaired, with the share of the energy that was removed.
     Whole(Channels, f64),
     Segments(Start),
@@ -80,21 +80,21 @@ impl Plan {
             options: options.clone(),
             sample_rate,
             live: survey.live.iter().map(|&channel| Microphone { channel, drift: 0.0 }).collect(),
-            course: Course::Online,
+            schedule: Schedule::Online,
         };
         let mut digest = plan.check_microphones(recording, survey)?;
         let energies = plan.repair(&mut digest);
         plan.noise = Noise::measure(&digest, sample_rate, plan.threads());
         let (windows, room) = (plan.windows(), plan.room(plan.noise));
         plan.sources = options.sources.unwrap_or_else(|| count::count(&windows, &digest, room));
-        plan.course = if options.online {
+        plan.schedule = if options.online {
             let warning = |noise| format!("{noise}, which online separation does not remove");
             plan.warnings.extend(plan.noise.map(warning));
-            Course::Online
+            Schedule::Online
         } else if plan.segments() > 1 {
-            Course::Segments(windows.start(&digest, plan.sources, room))
+            Schedule::Segments(windows.start(&digest, plan.sources, room))
         } else {
-            Course::Whole(digest, energies[0] / energies[1])
+            Schedule::Whole(digest, energies[0] / energies[1])
         };
         Ok(plan)
     }
@@ -113,8 +113,8 @@ impl Plan {
         require!(!self.live.is_empty(), "the recording is silent");
         let needed = self.options.sources.unwrap_or(0).max(MIN_CHANNELS);
         let mut digest = self.digest(recording)?;
-        let mut glimpses = self.glimpses(&digest);
-        let (all, working) = (self.microphones(), glimpses.working());
+        let mut low_bins = self.low_bins(&digest);
+        let (all, working) = (self.microphones(), low_bins.working());
         let drops_out = |missed: &[f64], n: usize| missed[all[n]] > TOLERATED_DROPOUTS;
         let hearing: Vec<usize> =
             (0..all.len()).filter(|&n| working[n] || drops_out(&missed, n)).collect();
@@ -123,7 +123,7 @@ impl Plan {
             self.measure_dropouts(recording, &hearing, &mut missed)?;
         }
         let mut kept: Vec<usize> = (0..all.len()).filter(|&n| working[n]).collect();
-        let (lapses, mut notes) = (glimpses.lapses(), Vec::new());
+        let (lapses, mut notes) = (low_bins.lapses(), Vec::new());
         for n in 0..all.len() {
             let fault = if drops_out(&missed, n) {
                 format!("drops out for {:.0}% of the sound", 100.0 * missed[all[n]])
@@ -152,14 +152,14 @@ impl Plan {
         digest.signals = kept.iter().map(|&n| std::mem::take(&mut digest.signals[n])).collect();
 
         for _ in 0..CLOCK_ROUNDS {
-            let drifts = clocks::drifts(&glimpses, &kept, self.threads());
+            let drifts = clocks::drifts(&low_bins, &kept, self.threads());
             if drifts.iter().all(|&drift| drift == 0.0) {
                 break;
             }
             self.live.iter_mut().zip(drifts).for_each(|(one, drift)| one.drift += drift);
-            drop((digest, glimpses));
+            drop((digest, low_bins));
             digest = self.digest(recording)?;
-            (glimpses, kept) = (self.glimpses(&digest), (0..self.live.len()).collect());
+            (low_bins, kept) = (self.low_bins(&digest), (0..self.live.len()).collect());
         }
 
         self.warnings = faults.iter().map(|fault| format!("{fault}, and is left out")).collect();
@@ -211,8 +211,8 @@ impl Plan {
         Windows::new(self.length / self.segments(), self.sample_rate, self.threads())
     }
 
-    fn glimpses(&self, digest: &Digest) -> Glimpses {
-        Glimpses::new(&digest.signals, &digest.starts, self.sample_rate, self.threads())
+    fn low_bins(&self, digest: &Digest) -> LowBins {
+        LowBins::new(&digest.signals, &digest.starts, self.sample_rate, self.threads())
     }
 
     /// The whole recording if it is short, and otherwise evenly spaced excerpts; without offsets.
@@ -269,14 +269,14 @@ impl Plan {
         mut sink: impl FnMut(&[Vec<f64>]) -> Result<(), E>,
     ) -> Result<f64, E> {
         let input = Input::new(recording, &self.live, self.length);
-        match &self.course {
-            Course::Whole(signals, repaired) => {
+        match &self.schedule {
+            Schedule::Whole(signals, repaired) => {
                 let (tracks, knocks) = self.separate(signals, self.noise, &self.windows(), None);
                 sink(&tracks)?;
                 Ok(repaired + (1.0 - repaired) * knocks)
             }
-            Course::Segments(start) => self.run_segments(input, start, sink),
-            Course::Online => self.run_online(input, sink),
+            Schedule::Segments(start) => self.run_segments(input, start, sink),
+            Schedule::Online => self.run_online(input, sink),
         }
     }
 

@@ -27,13 +27,13 @@ const LEADING: f64 = 0.7;
 const LOUD: f64 = 0.03;
 /// The peak halves in about half a minute.
 const PEAK_DECAY: f64 = 0.995;
-/// The weight of a frame beside the next: in the settled model, and in the quick one.
+/// The weight of a frame beside the next: in the slow model, and in the quick one.
 const FORGETTING: f64 = 0.99;
 const QUICK_FORGETTING: f64 = 0.75;
 /// A lead of the quick model, in nats a bin, that still talkers rarely give it.
 const MOVE_EVIDENCE: f64 = 0.1;
 /// After a move, the quick model leads for about this long without another.
-const SETTLING_FRAMES: usize = 18;
+const HOLD_FRAMES: usize = 18;
 /// The weight of frames from before a move. They still help to order the bins.
 const STALE: f64 = 3e-4;
 /// Blocks between two remembered places.
@@ -74,7 +74,7 @@ pub struct Stream {
     /// The filters of the last moments alone.
     quick: Option<Filters>,
     /// The frames since someone last moved.
-    settled: usize,
+    since_move: usize,
     /// The track that leads each block of `recent`, and the recent peak energy of a block.
     leaders: Vec<Option<usize>>,
     loudness: f64,
@@ -106,7 +106,7 @@ impl Stream {
             recent: Spectra { channels, rows: Vec::new() },
             filters: None,
             quick: None,
-            settled: 0,
+            since_move: 0,
             leaders: Vec::new(),
             loudness: 0.0,
             places: Places::default(),
@@ -268,8 +268,8 @@ impl Stream {
         self.leaders.push(energies.iter().position(|&energy| energy > least));
     }
 
-    /// Whether a model of the last moments foretold the newest block better than the settled one,
-    /// which means that someone moved. Leaves `model` at the settled filters.
+    /// Whether a model of the last moments foretold the newest block better than the slow one,
+    /// which means that someone moved. Leaves `model` at the slow filters.
     fn someone_moved(&mut self, model: &mut Model) -> bool {
         let surprise = |model: &mut Model, filters: &Option<Filters>| {
             filters.as_ref().map_or(0.0, |filters| {
@@ -287,13 +287,13 @@ impl Stream {
     fn refit(&mut self) -> Model {
         let mut model =
             Model::new(&self.stft, &self.recent, self.talkers, Subspace::Strongest, self.threads);
-        self.settled += BLOCK_FRAMES;
-        if self.someone_moved(&mut model) && self.settled > SETTLING_FRAMES {
+        self.since_move += BLOCK_FRAMES;
+        if self.someone_moved(&mut model) && self.since_move > HOLD_FRAMES {
             // The move began by the block before, from which the quick model learnt of it.
-            self.settled = 2 * BLOCK_FRAMES;
+            self.since_move = 2 * BLOCK_FRAMES;
         }
         model.weigh(|age| {
-            FORGETTING.powi(age as i32) * if age < self.settled { 1.0 } else { STALE }
+            FORGETTING.powi(age as i32) * if age < self.since_move { 1.0 } else { STALE }
         });
         model.fit_alone(SWEEPS, BLOCK_FRAMES);
         model.align(SWEEPS, None);

@@ -4,8 +4,8 @@
 //! mixing matrix as their PARAFAC factor: lagged covariances, block covariances or fourth-order
 //! cumulants, whichever makes the sources likeliest.
 
-mod climb;
 mod gate;
+mod lbfgs;
 mod likelihood;
 mod separate;
 mod source;

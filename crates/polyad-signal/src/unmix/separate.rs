@@ -4,7 +4,7 @@ use polyad::algebra::Matrix;
 use polyad::{Field, Result};
 
 use super::Statistic;
-use super::climb::climb;
+use super::lbfgs::maximize;
 use super::likelihood::{Cues, Likelihood, log_volume};
 use super::source::Source;
 use super::statistics::{self, FEW, Lags};
@@ -70,7 +70,7 @@ pub(super) fn separate<T: Field>(
             let marginal = under(Cues::Marginal);
             let negentropy: f64 = marginal.models(&demixing).iter().map(|one| one.negentropy).sum();
             if negentropy > FAR_FROM_GAUSSIAN * size as f64 {
-                climb(&marginal, &mut demixing);
+                maximize(&marginal, &mut demixing);
                 return Ok((Statistic::Cumulants, demixing));
             }
         }
@@ -88,13 +88,13 @@ pub(super) fn separate<T: Field>(
     }
     let quiet = likelihood.output_noise(&best.demixing).diagonal().all(|power| power < MOST_NOISE);
     if best.white_outputs == size {
-        climb(&under(Cues::White), &mut best.demixing);
+        maximize(&under(Cues::White), &mut best.demixing);
     } else if quiet || best.white_outputs >= 2 {
         // No lag tells two white sources apart, so they need this step whatever the noise.
-        climb(&likelihood, &mut best.demixing);
+        maximize(&likelihood, &mut best.demixing);
     } else if auto && size > FEW {
         let mut demixing = best.demixing.clone();
-        climb(&under(Cues::White), &mut demixing);
+        maximize(&under(Cues::White), &mut demixing);
         best = best.or_better(Candidate::new(&likelihood, Statistic::Cumulants, demixing));
     }
     let by_laws = auto && best.cost.is_infinite();

@@ -1,4 +1,6 @@
 //! Sets of matrices of the form `A diag(p) Aᴴ`, whose symmetric PARAFAC factor is the mixing `A`.
+//! They are those of SOBI (Belouchrani et al., 1997), of Pham and Cardoso (2001), and of JADE
+//! (Cardoso and Souloumiac, 1993).
 
 use polyad::algebra::{Matrix, Op, Rows};
 use polyad::{Field, Result, Threads};

@@ -8,7 +8,7 @@ use polyad::{Field, Threads, cancel};
 const MOST_STEPS: usize = 60;
 /// The longest step of an output, and one that is too short to matter.
 const LONGEST: f64 = 0.5;
-const SETTLED: f64 = 1e-6;
+const TOLERANCE: f64 = 1e-6;
 /// Keeps the step of two sources with equal profiles finite.
 const RIDGE: f64 = 1e-10;
 
@@ -51,7 +51,7 @@ pub(super) fn demixing<T: Field>(mut set: Vec<Matrix<T>>) -> Matrix<T> {
             break;
         }
         demixing = next;
-        if lengths.iter().all(|&length| length < SETTLED) {
+        if lengths.iter().all(|&length| length < TOLERANCE) {
             break;
         }
     }

@@ -1,4 +1,5 @@
-//! Least squares beside the l1 methods on a 4 × 5 × 10 tensor of rank 3, iteration by iteration.
+//! Least squares beside the l1 methods on a 4 × 5 × 10 tensor of rank 3, iteration by iteration. The
+//! methods are those of Vorobyov, Rong, Sidiropoulos and Gershman (2005).
 
 use std::ops::ControlFlow;
 

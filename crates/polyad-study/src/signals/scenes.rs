@@ -265,8 +265,8 @@ pub(super) fn mimo(
     shape: &[usize],
     targets: usize,
 ) -> (ArrayD<c64>, Array2<f64>) {
-    let view = (-WIDEST_ANGLE, WIDEST_ANGLE);
-    let truth = scatter(rng, targets, &[view, view, (-0.5, 0.5)]);
+    let sector = (-WIDEST_ANGLE, WIDEST_ANGLE);
+    let truth = scatter(rng, targets, &[sector, sector, (-0.5, 0.5)]);
     let frequencies =
         Array2::from_shape_fn(
             truth.dim(),
@@ -328,8 +328,8 @@ pub(super) fn stream(
     shape: &[usize],
     targets: usize,
 ) -> (ArrayD<c64>, [Array2<f64>; 2]) {
-    let view = (0.5 * TRAVEL - WIDEST_ANGLE, WIDEST_ANGLE - 0.5 * TRAVEL);
-    let places = scatter(rng, targets, &[view, view, (0.0, TAU)]);
+    let sector = (0.5 * TRAVEL - WIDEST_ANGLE, WIDEST_ANGLE - 0.5 * TRAVEL);
+    let places = scatter(rng, targets, &[sector, sector, (0.0, TAU)]);
     let paths = [0, 1].map(|side| {
         Array2::from_shape_fn((shape[2], targets), |(t, f)| {
             let turn = places[[f, 2]] + PI * (t as f64 / shape[2] as f64 + 0.5 * side as f64);

@@ -70,7 +70,7 @@ impl std::fmt::Display for SplitHalf {
         for (f, worst) in self.worst.iter().enumerate() {
             writeln!(out, "{f:<11}{worst:.3}")?;
         }
-        write!(out, "{}", self.verdict())
+        write!(out, "{}", self.conclusion())
     }
 }
 
@@ -90,7 +90,7 @@ impl SplitHalf {
     }
 
     /// The result in a sentence.
-    pub fn verdict(&self) -> String {
+    pub fn conclusion(&self) -> String {
         let failed = crate::text::list((0..self.worst.len()).filter(|&f| self.worst[f] <= SAME));
         let count = self.comparisons.len();
         let tests =

@@ -20,7 +20,7 @@ use crate::optim::search::{Evidence, compare, stop};
 use crate::random::{Generator, generator};
 use crate::source::problem::Problem;
 use crate::surrogate::{
-    Aim, Controls, Dense, Descent, HARMLESS_DECADES, levelled, noise_around, settle, summarise,
+    Aim, Controls, Dense, Descent, HARMLESS_DECADES, levelled, noise_around, reweight, summarise,
 };
 use crate::tuning::{AGREEMENT, HARMLESS_ENTRY, MOST_STARTS};
 use crate::{
@@ -437,7 +437,7 @@ pub(super) fn fit(
     let (mut end, mut noise) = (run.descend(problem, &used, monitor)?, None);
     if loss != Loss::L2 {
         let first = noise_around(problem, loss, &run.as_parafac(), &used, None)?;
-        (noise, end) = settle(problem, loss, &mut run, (used, end, first), monitor)
+        (noise, end) = reweight(problem, loss, &mut run, (used, end, first), monitor)
             .map(|(noise, end)| (Some(noise), end))?;
     }
     let left = noise.as_ref().map_or(2.0 * run.cost, |noise| noise.inspection.sums.energy);

@@ -115,7 +115,7 @@ pub(crate) fn levelled<T: Field>(noise: &NoiseModel<T>) -> Objective<T> {
 
 /// Takes turns at descending and estimating the noise until they agree. `noise` is that of the
 /// model as it stands, after a descent on `used` that had this `end`.
-pub(crate) fn settle<T: Field>(
+pub(crate) fn reweight<T: Field>(
     problem: &mut Problem<'_, T>,
     loss: Loss,
     descent: &mut impl Descent<T>,

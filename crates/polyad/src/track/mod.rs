@@ -1,4 +1,5 @@
-//! Adaptive PARAFAC: follows the factors of a stream one slice at a time, at constant cost.
+//! Adaptive PARAFAC: follows the factors of a stream one slice at a time, at constant cost
+//! (Nion and Sidiropoulos, 2009).
 //!
 //! A robust regression gives the slice's time row. Then each of the other factors takes one
 //! step of exponentially weighted recursive least squares, with the

@@ -11,7 +11,7 @@ use crate::optim::observer::Monitor;
 use crate::optim::search::compare;
 use crate::source::problem::Problem;
 use crate::source::{Pass, Source};
-use crate::surrogate::{Controls, Descent, noise_around, settle, summarise};
+use crate::surrogate::{Controls, Descent, noise_around, reweight, summarise};
 use crate::tuning::{HARMLESS_ENTRY, LOOSE, NOTICEABLE};
 use crate::{Fate, Loss, Observer, Result, StopReason, memory, require};
 
@@ -168,7 +168,7 @@ pub(super) fn fit<T: Field>(
                 }
             }
         };
-        let (noise, end) = settle(problem, loss, &mut run, state, monitor)?;
+        let (noise, end) = reweight(problem, loss, &mut run, state, monitor)?;
         (run, end, Some(noise))
     };
     let left = noise

@@ -12,7 +12,7 @@ use polyad_signal::harmonics::harmonics;
 use polyad_signal::radar::{Fmcw, Mimo};
 use polyad_signal::unmix::{Statistic, Unmixer};
 
-use super::files::{Files, Recording, warn};
+use super::files::{Files, Recording};
 use crate::console;
 use crate::failure::Outcome;
 
@@ -69,7 +69,7 @@ impl Cdma {
             .receive(data.block())?;
         let (periods, users) = found.symbols.dim();
         let shown = if self.files.output.is_some() { "gains" } else { "symbols" };
-        warn(found.warnings());
+        console::warn(found.warnings());
         self.files.finish(
             found.outputs(),
             &[shown],

@@ -37,12 +37,12 @@ pub(super) struct Data {
 
 impl Data {
     pub fn block(&self) -> Block<'_> {
-        view(self.values.bytes(), &self.packing)
+        unpacked(self.values.bytes(), &self.packing)
     }
 }
 
 /// `bytes` must hold all that `packing` describes.
-pub(super) fn view<'a>(bytes: &'a [u8], packing: &Packing) -> Block<'a> {
+pub(super) fn unpacked<'a>(bytes: &'a [u8], packing: &Packing) -> Block<'a> {
     Block::from_bytes(
         bytes,
         packing.number_type,
@@ -98,7 +98,7 @@ impl Files {
     /// Prints the warnings of an estimate, and goes on as [`Files::finish`]. The table also says
     /// what is not significant, and the aliases if there are any.
     pub fn report(&self, found: impl polyad_signal::Outputs, shown: &[&str]) -> Outcome {
-        warn(found.warnings());
+        console::warn(found.warnings());
         let arrays = found.outputs();
         let matters = |(name, numbers): &&(&str, Numbers)| match numbers {
             Numbers::Real(flags) if *name == "significant" => flags.iter().any(|&flag| flag == 0.0),
@@ -135,10 +135,6 @@ impl Files {
     }
 }
 
-pub(super) fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| console::note(format_args!("warning: {warning}")));
-}
-
 pub(super) fn check_name(path: &Path) -> Outcome {
     require!(
         path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npz")),
@@ -149,12 +145,9 @@ pub(super) fn check_name(path: &Path) -> Outcome {
 }
 
 pub(super) fn stored(arrays: &Named) -> Vec<(String, Values)> {
-    fn values<T: Field>(array: ArrayViewD<'_, T>) -> Values {
-        Values::from_slice(&array.iter().copied().collect::<Vec<_>>(), array.shape())
-    }
     let store = |numbers: &Numbers| match numbers {
-        Numbers::Real(array) => values(array.view()),
-        Numbers::Complex(array) => values(array.view()),
+        Numbers::Real(array) => Values::from_array(array),
+        Numbers::Complex(array) => Values::from_array(array),
     };
     arrays.iter().map(|(name, numbers)| (name.to_string(), store(numbers))).collect()
 }

@@ -10,7 +10,7 @@ use polyad::{Error, Field, require, with_tracker};
 use polyad_io::{Packing, output, tracker_file};
 use polyad_signal::Numbers;
 
-use super::files::{Data, Files, Recording, json, stored, view};
+use super::files::{Data, Files, Recording, json, stored, unpacked};
 use crate::console;
 use crate::failure::Outcome;
 
@@ -60,7 +60,7 @@ impl Track {
             );
             let (bytes, packing) = cut(&data, 0..self.start);
             (
-                AnyTracker::new(view(&bytes, &packing), self.rank.unwrap_or(0), self.forget)?,
+                AnyTracker::new(unpacked(&bytes, &packing), self.rank.unwrap_or(0), self.forget)?,
                 self.start,
             )
         };
@@ -95,7 +95,7 @@ fn follow<T: Field>(
     for (t, mut row) in times.zip(rows.outer_iter_mut()) {
         let (bytes, mut packing) = cut(data, t..t + 1);
         packing.shape.pop();
-        let found = tracker.update(view(&bytes, &packing));
+        let found = tracker.update(unpacked(&bytes, &packing));
         row.assign(&found.map_err(|error| Error::Input(format!("slice {t}: {error}")))?);
     }
     Ok(rows.into())

@@ -77,7 +77,7 @@ impl<T: Field> Memory<T> {
 }
 
 /// Raises the likelihood of a demixing matrix whose outputs have about unit variance.
-pub(super) fn climb<T: Field>(likelihood: &Likelihood<T>, demixing: &mut Matrix<T>) {
+pub(super) fn maximize<T: Field>(likelihood: &Likelihood<T>, demixing: &mut Matrix<T>) {
     let small = SMALL_GAIN * demixing.values().len() as f64 / likelihood.count();
     let mut memory = Memory(VecDeque::new());
     for steps in STEPS {
