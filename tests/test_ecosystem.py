@@ -63,6 +63,16 @@ def test_plots_show_the_results():
     assert halves.to_pandas().shape == (6, 2) and list(selection.to_pandas().index) == [1, 2, 3]
 
 
+def test_plots_show_tucker_and_parafac2():
+    tucker, runs = polyad.tucker(SERIES, (1, 2, 2)), polyad.parafac2([X[0], X[1, :3], X[2]], 2)
+    loadings, (areas, profiles, spectra) = tucker.plot(), runs.plot().axes
+    assert loadings.axes[2].lines[1].get_ydata() == pytest.approx(tucker.factors[2][:, 1])
+    assert len(loadings.legends[0].texts) == 2
+    assert areas.lines[1].get_ydata() == pytest.approx(runs.areas[:, 1])
+    assert profiles.lines[2].get_ydata() == pytest.approx(runs.profiles[1][:, 0])
+    assert spectra.lines[0].get_ydata() == pytest.approx(runs.factors[2][:, 0])
+
+
 def test_the_transformer_passes_the_estimator_checks():
     check_estimator(Parafac(), on_skip=None)
     rows = X.reshape(8, -1)

@@ -57,6 +57,44 @@ def test_a_negative_amount_is_found():
     assert polyad.parafac2(slices, 3, loss="l2").relative_error < 1e-4
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_amounts_of_both_signs_are_found(seed):
+    rng = np.random.default_rng(seed)
+    amounts = rng.uniform(0.5, 1.5, (20, 3)) * rng.choice([-1, 1], (20, 3))
+    shapes, spectra = np.eye(3) + 0.4 * rng.normal(size=(3, 3)), rng.normal(size=(12, 3))
+    slices = [
+        np.linalg.qr(rng.normal(size=(9, 3)))[0] @ shapes * own @ spectra.T for own in amounts
+    ]
+    assert polyad.parafac2(slices, 3, loss="l2").relative_error < 1e-4
+
+
+def test_signed_slices_that_follow_no_model_get_a_warning():
+    rng = np.random.default_rng(0)
+    slices = rng.normal(size=(12, 4, 3)) @ rng.normal(size=(3, 9))
+    assert any("free profiles" in text for text in polyad.parafac2(slices, 3).warnings)
+
+
+def test_peaks_that_shift_apart_are_no_outliers():
+    rng = np.random.default_rng(0)
+    centres = [19, 24, 28] + rng.uniform(-1, 1, (12, 1, 3))
+    profiles = rng.uniform(0.2, 1, (12, 1, 3)) * np.exp(-((np.c_[:50] - centres) ** 2) / 12)
+    x = profiles @ rng.random((3, 30)) ** 3 + 0.001 * rng.normal(size=(12, 50, 30))
+    fit = polyad.parafac2(x, 3)
+    assert fit.noise.law == "gaussian" and fit.noise.scale == pytest.approx(0.001, rel=0.05)
+    assert fit.relative_error == pytest.approx(
+        np.linalg.norm(x - fit.to_slices()) / np.linalg.norm(x)
+    )
+    assert fit.relative_error < 1.001 * polyad.parafac2(x, 3, loss="l2").relative_error
+
+
+def test_memory_order_and_threads_change_nothing():
+    runs = [np.tile(run, 30) for run in chromatograms(7, spikes=0.002)[0]]
+    np.testing.assert_array_equal(
+        polyad.parafac2([np.asfortranarray(run) for run in runs], 3, threads=1).areas,
+        polyad.parafac2(runs, 3).areas,
+    )
+
+
 def test_padding_changes_nothing():
     runs = chromatograms(2)[0]
     padded = np.array(

@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -52,6 +54,56 @@ def test_ctrl_c_raises_and_keeps_the_model(request):
     with pytest.raises(KeyboardInterrupt) as caught:
         polyad.fit(NOISY, 4, progress=press)
     assert caught.value.fit.stop_reason == "cancelled"
+
+
+WAVES = noise((8, 60, 8)) + 1j * noise((8, 60, 8), seed=2)
+AUDIO = noise((16000, 2))
+SIGNAL_CALLS = {
+    "cdma": (WAVES, 3),
+    "harmonics": (WAVES, 3),
+    "directions": (WAVES[0], 3),
+    "mimo_radar": (WAVES, 3),
+    "fmcw_radar": (WAVES, 3),
+    "unmix": (AUDIO, 2),
+    "separate": (AUDIO, 16000, 2),
+    "repair_clicks": (AUDIO, 16000),
+    "Tracker": (WAVES, 3),
+}
+
+
+@pytest.mark.parametrize("name", SIGNAL_CALLS)
+def test_a_time_limit_ends_a_signal_call(name):
+    chirp = {"carrier": 1e9, "slope": 1e12, "sample_rate": 1e6} if name == "fmcw_radar" else {}
+    with pytest.raises(TimeoutError, match="time limit"):
+        getattr(polyad, name)(*SIGNAL_CALLS[name], time_limit=0, **chirp)
+    with pytest.raises(ValueError, match="time_limit"):
+        getattr(polyad, name)(*SIGNAL_CALLS[name], time_limit=-1, **chirp)
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+def test_ctrl_c_ends_a_signal_call(request):
+    earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGALRM, earlier))
+    x = noise((80, 80, 80))
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    started = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        polyad.harmonics(x, 100, time_limit=60)
+    assert time.monotonic() - started < 60, "only the limit ended the call"
+
+
+def test_an_update_that_runs_out_of_time_leaves_the_tracker_as_it_was():
+    before, after = (low_rank((8, 9, 60), 2, seed) + 0.01 * noise((8, 9, 60)) for seed in (0, 1))
+    tracker, timeouts = polyad.Tracker(before, 2), 0
+    for one in np.moveaxis(after, -1, 0):
+        state = pickle.dumps(tracker)
+        try:
+            tracker.update(one, time_limit=0)
+        except TimeoutError:
+            assert pickle.dumps(tracker) == state
+            tracker.update(one)
+            timeouts += 1
+    assert timeouts >= tracker.restarts >= 1
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

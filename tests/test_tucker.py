@@ -79,6 +79,16 @@ def test_one_spike_takes_no_component(field, spike):
     assert fit.outliers().indices[0].tolist() == [1, 2, 3]
 
 
+def test_high_ranks_resist_spikes_and_a_corrupt_slab_on_any_threads():
+    clean, noise, rng = draw(9, (70, 64, 60), (8, 9, 7))
+    x = clean + noise + 500 * (rng.random(clean.shape) < 0.01)
+    x[5] += 100 * noise[5]
+    fit = polyad.tucker(x, (8, 9, 7))
+    assert np.delete(fit.to_tensor() - clean, 5, 0).std() < 0.12
+    assert fit.noise.levels[0].argmax() == 5
+    np.testing.assert_array_equal(polyad.tucker(x, (8, 9, 7), threads=1).core, fit.core)
+
+
 def test_weights_are_inverse_variances():
     clean, noise, rng = draw(4)
     levels = rng.choice([0.05, 1.0], SHAPE)

@@ -108,6 +108,28 @@ def test_preprocessing_holds_with_gaps_and_is_undone(center, scale, tmp_path):
         assert fit.project(new) == pytest.approx(scores, abs=0.02 * abs(scores).max())
 
 
+def test_entries_of_weight_0_stay_out_of_the_means(tmp_path):
+    x = 5 + low_rank((12, 9, 10), 2)
+    weights = np.random.default_rng(0).choice([0, 1.0, 2.0], x.shape, p=[0.05, 0.5, 0.45])
+    spoilt = np.where(weights > 0, x, 1e6)
+    data = polyad.preprocess(spoilt, 0, 1, weights=weights)
+    gaps = polyad.preprocess(np.where(weights > 0, x, np.nan), 0, 1)
+    np.testing.assert_array_equal(data.values, gaps.values)
+    np.save(tmp_path / "x.npy", spoilt)
+    np.save(tmp_path / "w.npy", weights)
+    flags = "--rank 2 --loss l2 --center 0 --scale-within 1 --weights w.npy -o m.npz"
+    command("fit", "x.npy", *flags.split(), "--report", "r.html", cwd=tmp_path)
+    expected = polyad.fit(data, 2, loss="l2", weights=weights).to_tensor()
+    assert polyad.load(tmp_path / "m.npz").to_tensor() == pytest.approx(expected, abs=1e-3)
+    assert np.std(expected - x) < 0.15 * np.std(x)
+
+
+@pytest.mark.parametrize("step", [polyad.clean_fluorescence, polyad.fluorescence_indices])
+def test_preprocessed_data_is_not_taken_for_measured_fluorescence(step):
+    with pytest.raises(ValueError, match="call preprocess last"):
+        step(polyad.preprocess(fluorescence(), center=0))
+
+
 def test_a_part_of_preprocessed_data_keeps_its_units():
     raw = fluorescence()
     part = polyad.preprocess(raw, "sample", "emission").drop(sample="site 3", emission=320)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from polyad import _core

@@ -132,19 +132,40 @@ impl<'a> Block<'a> {
 
     /// A copy in C order. `T` must be complex if and only if the block is.
     pub fn to_vec<T: Field>(&self) -> Vec<T> {
-        assert_eq!(T::COMPLEX, self.number_type.is_complex());
         let mut values = vec![T::ZERO; self.shape.iter().product()];
-        if !values.is_empty() {
-            let modes: Vec<usize> = (0..self.shape.len()).collect();
-            let (slow, fast) = modes.split_at(modes.len() / 2);
-            let [rows, columns] = [slow, fast].map(|modes| {
-                self.offsets(modes, 0..modes.iter().map(|&mode| self.shape[mode]).product())
-            });
-            let (out, pitch) = (T::parts_mut(&mut values), columns.len() * T::PARTS);
-            // SAFETY: the two sides share no mode, so each sum of offsets is that of an entry.
-            unsafe { self.convert(&rows, Columns::At(&columns), 1.0, out, pitch) };
-        }
+        self.copy_to(&mut values);
         values
+    }
+
+    /// As [`Block::to_vec`], into `values` of that length.
+    pub fn copy_to<T: Field>(&self, values: &mut [T]) {
+        /// Columns that lie far apart are read so many at a time, whose pages stay in cache.
+        const STRIP: usize = 64;
+        assert_eq!(
+            (T::COMPLEX, values.len()),
+            (self.number_type.is_complex(), self.shape.iter().product())
+        );
+        if values.is_empty() {
+            return;
+        }
+        if let Some(packed) =
+            self.packed().filter(|_| self.is_packed(&Vec::from_iter(0..self.shape.len())))
+        {
+            return values.copy_from_slice(packed);
+        }
+        let modes: Vec<usize> =
+            (0..self.shape.len()).filter(|&mode| self.shape[mode] > 1).collect();
+        let (slow, fast) = modes.split_at(modes.len() / 2);
+        let [rows, columns] = [slow, fast].map(|modes| {
+            self.offsets(modes, 0..modes.iter().map(|&mode| self.shape[mode]).product())
+        });
+        let (out, pitch) = (T::parts_mut(values), columns.len() * T::PARTS);
+        let strip = if self.memory_order().last() == modes.last() { columns.len() } else { STRIP };
+        for (at, columns) in columns.chunks(strip).enumerate() {
+            let out = &mut out[at * strip * T::PARTS..];
+            // SAFETY: the two sides share no mode, so each sum of offsets is that of an entry.
+            unsafe { self.convert(&rows, Columns::At(columns), 1.0, out, pitch) };
+        }
     }
 
     #[inline]

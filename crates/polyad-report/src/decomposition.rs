@@ -106,7 +106,7 @@ pub fn decomposition_page(model: &DecompositionFile) -> String {
             "The noise is " (summary.noise) ". The loss was " (summary.loss) ". Slabs and components count from 0."
         }
         @for warning in &summary.warnings { p.warning { (warning.message) } }
-        (grid(plots(model, &modes).into_iter().chain([plot(&convergence(summary))])))
+        (grid(plots(model, &modes).into_iter().chain((summary.history.len() > 1).then(|| plot(&convergence(summary))))))
         @if let Decomposition::Parafac2(fit) = &model.fit { h2 { "Peak areas" } (table(&areas(fit, &modes[0]))) }
         @if !outliers.rows.is_empty() { h2 { "Largest outliers" } (table(&outliers)) }
     };

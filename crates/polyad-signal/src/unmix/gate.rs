@@ -37,6 +37,7 @@ pub(super) fn covariance<T: Field>(x: &Matrix<T>, kept: &[bool]) -> Matrix<T> {
 }
 
 fn weighted_covariance<T: Field>(x: &Matrix<T>, gains: Vec<f64>) -> Matrix<T> {
+    cancel::point();
     let mut scaled = x.clone();
     scaled.scale_rows(&gains);
     let mut covariance = scaled.gram();
@@ -96,6 +97,7 @@ pub(super) fn clean_rows<T: Field>(x: &Matrix<T>, usable: &[bool], sources: usiz
         let (share, ratio) = if round == 0 { (0.75, 1.5) } else { (0.99, 1.0) };
         let (x, covariance) = recentre(x, &kept, share, ratio);
         let precision = precision(covariance);
+        cancel::point();
         let scores = x.product(Op::Plain, &precision, Op::Transpose);
         let hit = |t: usize| {
             let oddness: f64 =

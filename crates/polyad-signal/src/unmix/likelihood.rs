@@ -2,7 +2,7 @@
 //! three statistics look at: it judges between them, and finishes the best.
 
 use polyad::algebra::{Matrix, Op};
-use polyad::{Field, Threads};
+use polyad::{Field, Threads, cancel};
 
 use super::source::{Scratch, Source};
 use super::statistics::block_length;
@@ -74,6 +74,7 @@ impl<T: Field> Likelihood<T> {
         let order = ORDERS.into_iter().find(suits).unwrap_or(0);
         let block = block_length(z.rows(), z.columns());
         let panel = |first: usize| {
+            cancel::point();
             let times = first..z.rows().min(first + block);
             Panel {
                 samples: Matrix::from_fn(z.columns(), order + times.len(), |i, t| {

@@ -129,6 +129,7 @@ impl Unmixer {
         let mut limited = x.clone();
         limited.scale_rows(&gains);
         let covariance = gate::covariance(&limited, &kept);
+        cancel::point();
         let whitening = self.whiten(&covariance)?;
         let z = limited.product(Op::Plain, &whitening.forward, Op::Transpose);
         let mut noise = whitening.forward.product(Op::Plain, &whitening.forward, Op::Adjoint);
@@ -202,6 +203,7 @@ impl Unmixer {
 /// For each sensor, the `centre` of each real part over these rows.
 fn centres<T: Field>(x: &Matrix<T>, rows: &[bool], centre: impl Fn(Vec<f64>) -> f64) -> Vec<T> {
     let of_part = |sensor: usize, part: fn(T) -> f64| {
+        cancel::point();
         centre(
             x.column(sensor)
                 .zip(rows)

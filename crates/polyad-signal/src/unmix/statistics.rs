@@ -3,7 +3,7 @@
 //! (Cardoso and Souloumiac, 1993).
 
 use polyad::algebra::{Matrix, Op, Rows};
-use polyad::{Field, Result, Threads};
+use polyad::{Field, Result, Threads, cancel};
 
 use super::{Statistic, symmetric};
 use crate::joint::diagonalize;
@@ -43,6 +43,7 @@ pub(super) fn demixing<T: Field>(
 
 /// `Σ_t z[t + lag] z[t]ᴴ` over these `times`.
 fn correlation<T: Field>(z: &Matrix<T>, times: std::ops::Range<usize>, lag: usize) -> Matrix<T> {
+    cancel::point();
     let mut sum = Matrix::zeros(z.columns(), z.columns());
     let later = z.row_range(times.start + lag..times.end + lag);
     T::multiply(&mut sum, false, (later, Op::Transpose), (z.row_range(times), Op::Conjugate));
@@ -124,6 +125,7 @@ fn cumulants<T: Field>(z: &Matrix<T>, kept: &[bool]) -> Vec<Matrix<T>> {
     let slice = |(p, q): (usize, usize)| {
         let mut sum = Matrix::zeros(size, size);
         for panel in z.values().chunks(PANEL * size) {
+            cancel::point();
             let weigh = |row: &[T]| row[p] * row[q].conj();
             let weighted = Matrix::from_fn(panel.len() / size, size, |t, i| {
                 panel[t * size + i] * weigh(&panel[t * size..])

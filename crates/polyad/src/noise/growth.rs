@@ -53,7 +53,9 @@ pub(super) fn at_peaks<T: Field>(
     }
     let side = AT_EACH_PEAK.powf(1.0 / model.len() as f64).round() as usize;
     let mut positions = Vec::new();
-    for f in 0..model[0].columns() {
+    /// The peaks of more components than this cover the large values no better.
+    const MOST_PEAKS: usize = 128;
+    for f in (0..model[0].columns()).step_by(model[0].columns().div_ceil(MOST_PEAKS).max(1)) {
         let mut block = vec![0];
         for factor in model {
             let mut rows: Vec<_> = factor.column(f).map(T::abs2).zip(0_u64..).collect();

@@ -183,7 +183,7 @@ impl<T: Field> Estimator<'_, T> {
         let levels = levels::estimate(
             problem,
             &found.metric,
-            self.model,
+            (self.model, self.assumed.slabs.as_deref()),
             &found.residuals,
             for_all,
             self.least(),

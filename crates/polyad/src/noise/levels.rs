@@ -27,6 +27,46 @@ pub(crate) struct Levels {
     pub corrupt: Vec<(usize, usize)>,
 }
 
+/// What a model does to the slabs of one mode.
+#[derive(Clone, Debug)]
+pub(crate) struct Slabs {
+    /// The parameters that fit each one's noise: its own loadings, and those of the other modes as far
+    /// as its leverage goes.
+    pub parameters: Vec<f64>,
+    /// The model's sum of squares in each.
+    pub energies: Vec<f64>,
+}
+
+impl Slabs {
+    /// Of a `factor` whose components have this Gram matrix in the other modes, and so many `others`
+    /// parameters each.
+    pub fn new<T: Field>(factor: &Matrix<T>, gram: &Matrix<T>, others: f64) -> Self {
+        let (signal, rank) = (factor.times(gram), factor.columns() as f64);
+        let energy = |slab: usize| {
+            signal.row(slab).iter().zip(factor.row(slab)).map(|(&a, b)| (a * b.conj()).re()).sum()
+        };
+        Self {
+            parameters: leverage_among(factor, factor)
+                .iter()
+                .map(|own| rank + own * others)
+                .collect(),
+            energies: Vec::from_fn(factor.rows(), energy),
+        }
+    }
+
+    /// For each mode of a PARAFAC model.
+    fn of<T: Field>(model: &[Matrix<T>]) -> Vec<Self> {
+        let (own, rows) = (grams(model), model.iter().map(Matrix::rows).sum::<usize>());
+        Vec::from_fn(model.len(), |mode| {
+            Self::new(
+                &model[mode],
+                &gram_product(&own, &[mode]),
+                (rows - model[mode].rows()) as f64,
+            )
+        })
+    }
+}
+
 impl Levels {
     /// The weights of the corrupt slabs alone.
     pub fn corrupt_weights(&self) -> Vec<Vec<f64>> {
@@ -82,11 +122,11 @@ pub(super) fn hints<T: Field>(
 }
 
 /// The levels, from a pass under `metric`, which `residuals` have too. Unless `for_all`, only
-/// corrupt slabs get one. No variance goes below `least`.
+/// corrupt slabs get one. No variance goes below `least`. A model that is not PARAFAC brings its `slabs`.
 pub(super) fn estimate<T: Field>(
     problem: &Problem<'_, T>,
     metric: &Objective<T>,
-    model: &[Matrix<T>],
+    (model, slabs): (&[Matrix<T>], Option<&[Slabs]>),
     residuals: &Residuals,
     for_all: bool,
     least: f64,
@@ -100,16 +140,12 @@ pub(super) fn estimate<T: Field>(
         ..metric.pass(problem, model)
     })?);
     let [_, variance] = moments(residuals, |s| (s / knee).ln_1p());
-    let (own, rank, mut levels) = (grams(model), model[0].columns() as f64, Levels::default());
+    let (fitted, mut levels) =
+        (slabs.map_or_else(|| Slabs::of(model), <[_]>::to_vec), Levels::default());
     for (mode, totals) in totals.iter().enumerate() {
         let (counts, known) = (problem.counts(mode), metric.slab_weights.get(mode));
-        // A slab's own loadings fit a part of its noise, and all of a slab of zeros. So do those of the
-        // other modes, as far as its leverage goes.
-        let others = problem.shape().iter().sum::<usize>() - totals.len();
-        let leverage = leverage_among(&model[mode], &model[mode]);
         let measured = |slab: usize| {
-            let (count, free) =
-                (counts[slab], counts[slab] - rank - leverage[slab] * others as f64);
+            let (count, free) = (counts[slab], counts[slab] - fitted[mode].parameters[slab]);
             let log = totals[slab] / count / parts + (count / free).ln()
                 - known.and_then(|known| known.get(slab)).map_or(0.0, |weight| weight.ln());
             (free * parts >= 0.5 * LEAST_SAMPLE as f64 && totals[slab] > 1e-6 * count)
@@ -119,15 +155,9 @@ pub(super) fn estimate<T: Field>(
         let centre = median(slabs.iter().flatten().map(|slab| slab[0]).collect());
         let usual =
             1.48 * median(slabs.iter().flatten().map(|slab| (slab[0] - centre).abs()).collect());
-        let signal = model[mode].times(&gram_product(&own, &[mode]));
         let is_corrupt = |slab: usize, log: f64, chance: f64| {
-            let energy: f64 = signal
-                .row(slab)
-                .iter()
-                .zip(model[mode].row(slab))
-                .map(|(&a, b)| (a * b.conj()).re())
-                .sum();
-            let square = energy * totals.len() as f64 / problem.entries() as f64;
+            let square =
+                fitted[mode].energies[slab] * totals.len() as f64 / problem.entries() as f64;
             let weight = problem.coverage.get(mode).map_or(1.0, |slabs| slabs[slab] / counts[slab]);
             let noise = 2.0
                 * parts

@@ -37,4 +37,6 @@ pub(crate) struct Assumptions {
     pub smoothing: f64,
     /// An earlier fit's noise, whose growth, levels and misfit hold here too.
     pub known: Option<super::Noise>,
+    /// For each mode, what the model does to its slabs, if it only has the values of its PARAFAC factors.
+    pub slabs: Option<Vec<super::Slabs>>,
 }

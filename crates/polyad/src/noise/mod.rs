@@ -25,6 +25,7 @@ pub(crate) use choose::ABOVE_ROUNDING;
 pub use description::{Growth, Noise, NoiseKind};
 pub(crate) use inspection::{Inspection, MOST_OUTLIERS};
 pub use law::{Family, Law};
+pub(crate) use levels::Slabs;
 pub(crate) use loss::Assumptions;
 pub use loss::Loss;
 pub(crate) use model::NoiseModel;

@@ -3,6 +3,7 @@
 
 mod procrustes;
 mod rank;
+mod relax;
 mod search;
 mod signs;
 mod solve;

@@ -1,8 +1,8 @@
-//! The steps of a PARAFAC2 fit. A PARAFAC fit of the stacked slices fills their gaps and finds their
+//! The steps of a PARAFAC2 fit. A PARAFAC fit of the stacked slices fills their gaps and cuts their
 //! outliers. Starts are compared on the compressed result, and the best is finished on the data.
 
 use std::borrow::Cow;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use ndarray::ArrayView2;
 use polyad_kernel::{Linalg, Matrix, Op, Threads};
@@ -11,20 +11,20 @@ use rand::RngExt;
 use super::signs::{self, Whitened};
 use super::solve::{Compressed, Factors, Rules, UNRESOLVED, projection, rows_of, scaled_shapes};
 use super::stack::Stack;
-use super::{Parafac2, Parafac2Fit};
+use super::{Parafac2, Parafac2Fit, relax};
 use crate::constraint::Rule;
 use crate::multilinear::modal::Cube;
-use crate::noise::{Approach, Objective, parameter_share};
+use crate::noise::{Objective, parameter_share};
 use crate::optim::observer::Monitor;
 use crate::optim::search::{Evidence, compare, stop};
 use crate::random::{Generator, generator};
+use crate::source::Pass;
 use crate::source::problem::Problem;
-use crate::surrogate::{
-    Aim, Controls, Dense, Descent, HARMLESS_DECADES, levelled, noise_around, reweight, summarise,
-};
-use crate::tuning::{AGREEMENT, HARMLESS_ENTRY, MOST_STARTS};
+use crate::surrogate::{Aim, Controls, Dense, HARMLESS_DECADES, levelled, summarise};
+use crate::tuning::MOST_STARTS;
 use crate::{
-    Attempt, Constraint, Fate, Loss, Options, Progress, Result, StopReason, Tensor, Trace,
+    Attempt, Constraint, Fate, Loss, Options, Result, StopReason, Tensor, Trace, Warning,
+    WarningKind,
 };
 
 /// The shared mode is compressed to this many columns a component, and this many more.
@@ -41,11 +41,14 @@ const SAME: f64 = 5e-4;
 /// A cost below this share of the data's energy is rounding error.
 const EXACT: f64 = 100.0 * UNRESOLVED;
 const TOLD_TO_END: &str = "it was told to end";
+const NO_STARTS_LEFT: &str = "it has used all its starts";
+const NO_SIGNS_FOUND: &str = "no signs of the amounts that it tried fit as well as free profiles";
 /// Rounds of sign changes in one start.
 const MOST_MENDINGS: usize = 4;
-/// Annealed starts end after this many in a row have not won: if the best amounts have one sign, and
-/// if they have both.
-const PATIENCE: [usize; 2] = [2, 48];
+/// The most annealed starts. At rank 5, as few as one in twenty finds the signs.
+const MOST_ANNEALED: usize = 64;
+/// Beside what a further component would explain, a smaller share is misfit and no wrong minimum.
+const MISFIT: f64 = 0.15;
 
 /// A model on its way.
 struct Run<'a> {
@@ -53,9 +56,9 @@ struct Run<'a> {
     controls: &'a Controls,
     threads: Threads,
     rules: Rules<'a>,
-    /// The data, unless it is complete and fitted by least squares.
+    /// The data as the loss sees it, if it has gaps or corrupt rows.
     dense: Option<Dense<f64>>,
-    /// The data as the loss sees it, its sum of squares, and its product with the spectra.
+    /// That with the model in its gaps, its sum of squares, and its product with the spectra.
     target: Cow<'a, Matrix<f64>>,
     energy: f64,
     scores: Matrix<f64>,
@@ -169,14 +172,16 @@ impl Run<'_> {
         fate
     }
 
-    /// The cost that the true model would have, if the matrix of this `rank` leaves only noise. The
-    /// matrix explains this sum of squares.
-    fn expected_cost(&self, problem: &Problem<'_, f64>, rank: usize, explained: f64) -> f64 {
-        let floor = 0.5 * (self.energy - explained).max(0.0);
+    /// The most that the best model of this `rank` is likely to cost, from the stack's leading
+    /// squared singular `values`.
+    fn expected_cost(&self, problem: &Problem<'_, f64>, rank: usize, values: &[f64]) -> f64 {
+        let floor = 0.5 * (self.energy - values[..rank].iter().sum::<f64>()).max(0.0);
         let free = problem.observed as f64 * (1.0 - parameter_share(problem, 0)).max(0.1);
         // Each slice gives up the angles between its profiles.
         let tied = (self.runs.len() * rank * (rank - 1) / 2) as f64;
-        floor * (1.0 + SAME + (tied + 3.0 * (2.0 * tied).sqrt()) / free) + EXACT * self.energy
+        let noise = floor * (tied + 3.0 * (2.0 * tied).sqrt()) / free;
+        let misfit = 0.5 * MISFIT * values.get(rank).unwrap_or(&0.0);
+        floor * (1.0 + SAME) + noise.max(misfit) + EXACT * self.energy
     }
 
     /// Tries starts with positive amounts until several agree, and then annealed ones while the
@@ -193,7 +198,6 @@ impl Run<'_> {
         let (setting, leading) = ((problem, &compressed), compressed.basis.first_columns(rank));
         let (mut trace, mut evidence) = (Trace::default(), Evidence::default());
         let is_signed = self.rules[0].is_some_and(Rule::is_free);
-        let most = if is_signed { MOST_STARTS / 2 } else { MOST_STARTS };
         let mut ending = loop {
             let is_first = trace.attempts.is_empty();
             let name = if is_first { "singular vectors" } else { "random" };
@@ -206,14 +210,15 @@ impl Run<'_> {
             match stop(&evidence, &[]) {
                 Some(reason) => break reason,
                 None if monitor.stop.is_some() => break TOLD_TO_END,
-                None if trace.attempts.len() >= most => break "it has used all its starts",
+                None if trace.attempts.len() >= MOST_STARTS => break NO_STARTS_LEFT,
                 None => {}
             }
         };
         if is_signed
             && let Some((values, vectors)) = f64::hermitian_eigen(&compressed.scores.gram())
-            && let expected = self.expected_cost(problem, rank, values[..rank].iter().sum())
+            && let expected = self.expected_cost(problem, rank, &values)
             && self.cost > expected
+            && signs::may_be_mixed(self.target.values(), self.energy)
         {
             let whitened = Whitened::new(
                 &compressed,
@@ -221,23 +226,16 @@ impl Run<'_> {
                 &values[..rank],
                 &vectors.first_columns(rank),
             );
-            let (mut idle, mut ties) = (0, 0);
+            let most = trace.attempts.len() + MOST_ANNEALED;
             ending = loop {
                 match () {
                     _ if self.cost <= expected => break "free profiles would fit no better",
                     _ if monitor.stop.is_some() => break TOLD_TO_END,
-                    _ if ties >= AGREEMENT
-                        || idle >= PATIENCE[usize::from(signs::are_mixed(&self.factors[0]))] =>
-                    {
-                        break "other signs of the amounts fit no better";
-                    }
+                    _ if trace.attempts.len() >= most => break NO_SIGNS_FOUND,
                     _ => {}
                 }
                 let start = ("annealed signs", whitened.anneal(self.runs.len(), rng, monitor));
-                (idle, ties) = match self.compete(setting, start, &mut trace, monitor) {
-                    Fate::Won => (0, 0),
-                    other => (idle + 1, ties + usize::from(other == Fate::Tied)),
-                };
+                self.compete(setting, start, &mut trace, monitor);
             };
         }
         self.align(&compressed);
@@ -269,9 +267,8 @@ impl Run<'_> {
         self.factors = self.attempt(&compressed, vec![amounts, shapes, spectra], monitor).0;
         self.align(&compressed);
     }
-}
 
-impl Descent<f64> for Run<'_> {
+    /// The stacked profiles, and the spectra.
     fn as_parafac(&self) -> Vec<Matrix<f64>> {
         let profiles = self.projections.iter().enumerate();
         let values: Vec<f64> = profiles
@@ -289,7 +286,7 @@ impl Descent<f64> for Run<'_> {
         problem: &Problem<'_, f64>,
         objective: &Objective<f64>,
         monitor: &mut Monitor<'_>,
-    ) -> Result<StopReason> {
+    ) -> StopReason {
         let tolerance = self.controls.tolerance(parameter_share(problem, 0));
         let mut before = Matrix::zeros(self.target.columns(), 0);
         self.cost = self.retarget(objective);
@@ -310,13 +307,11 @@ impl Descent<f64> for Run<'_> {
             // With a fixed target only the basis is left to converge, and it does so geometrically.
             let ratio = gain / std::mem::replace(&mut last_gain, gain);
             let next_gain = if self.dense.is_none() { gain * ratio.abs().min(1.0) } else { gain };
-            if next_gain
-                <= tolerance * objective.ordinary(problem, cost) + UNRESOLVED * compressed.energy
-            {
-                return Ok(StopReason::Converged);
+            if next_gain <= tolerance * cost + UNRESOLVED * compressed.energy {
+                return StopReason::Converged;
             }
         }
-        Ok(StopReason::MaxIter)
+        StopReason::MaxIter
     }
 }
 
@@ -330,30 +325,6 @@ fn pseudo_data(
     let aim = Aim { anchor: &objective.anchor, ..Aim::at(model) };
     let cost = dense.pseudo_data(objective, &aim, &mut memory);
     (Matrix::from_vec(model[0].rows(), model[1].rows(), memory), cost)
-}
-
-/// The stack's PARAFAC model, in the problem's units. Rows without data lie between their neighbours.
-fn relaxed(
-    problem: &Problem<'_, f64>,
-    tensor: &Tensor<'_>,
-    options: Options,
-    monitor: &mut Monitor<'_>,
-) -> Result<Vec<Matrix<f64>>> {
-    let mut observer = |_: &Progress| {
-        if monitor.step(None) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    };
-    let options = Options { max_iter: None, tol: None, time_limit: None, ..options };
-    let mut model = options.fit_source::<f64>(tensor, &mut observer)?.model.scaled_factors();
-    model[0].scale(problem.reading.scale);
-    let counts = problem.counts(0);
-    let known: Vec<usize> = (0..counts.len()).filter(|&row| counts[row] > 0.5).collect();
-    for &[low, high] in known.array_windows() {
-        for (row, f) in (low + 1..high).flat_map(|row| (0..options.rank).map(move |f| (row, f))) {
-            let share = (row - low) as f64 / (high - low) as f64;
-            model[0][(row, f)] = (1.0 - share) * model[0][(low, f)] + share * model[0][(high, f)];
-        }
-    }
-    Ok(model)
 }
 
 /// Fits `rank` components, or only the amounts and profiles of those that are `known`.
@@ -372,7 +343,7 @@ pub(super) fn fit(
     problem.parameters = Some(crate::algebra::free_parameters(&[rows, columns], rank, false));
     let loss = if problem.energy == 0.0 { Loss::L2 } else { controls.loss };
 
-    let (mut used, mut dense) = (Objective::SQUARED, None);
+    let (mut weights, mut dense, mut noise) = (Objective::SQUARED, None, None);
     let target = if loss == Loss::L2 && problem.is_plain() {
         let scale = problem.reading.scale;
         if scale.log10().abs() < HARMLESS_DECADES {
@@ -384,29 +355,23 @@ pub(super) fn fit(
     } else {
         let spectra = known.map(|known| (1, Constraint::Fixed(known.factors[2].mapv(Into::into))));
         let constraints = spectra.into_iter().collect();
-        let settings = Options { loss: Loss::L2, constraints, ..controls.options(rank) };
-        let mut trusted = None;
-        if loss == Loss::L2 || problem.peak < HARMLESS_ENTRY * problem.energy {
-            trusted = Some(relaxed(problem, &tensor, settings.clone(), monitor)?);
+        let settings = Options { loss, constraints, ..controls.options(rank) };
+        let model;
+        (model, noise) = relax::fit(problem, &tensor, settings, monitor)?;
+        let mut data = Dense::new(problem, &tensor);
+        let robust = noise.as_ref().map_or(Objective::SQUARED, levelled);
+        let (target, _) = pseudo_data(&data, &robust, &model, Vec::new());
+        // The free profiles of a corrupt row keep its noise, so it must go on weighing less.
+        let corrupt =
+            noise.as_ref().and_then(|noise| noise.levels.corrupt_weights().into_iter().next());
+        weights.slab_weights.extend(
+            corrupt.filter(|rows| !rows.is_empty()).into_iter().flat_map(|rows| [rows, Vec::new()]),
+        );
+        if !weights.is_plain(problem) {
+            data.replace(target.values());
+            dense = Some(data);
         }
-        if let Some(model) = trusted.as_ref().filter(|_| loss != Loss::L2) {
-            let noise = noise_around(problem, loss, model, &used, None)?;
-            used = levelled(&noise);
-            trusted.take_if(|_| noise.is_spiky(problem));
-        }
-        let model = match trusted {
-            Some(model) => model,
-            None => {
-                let model = relaxed(problem, &tensor, Options { loss, ..settings }, monitor)?;
-                let (rough, _) =
-                    Approach::Discounting.objective(problem, &Objective::SQUARED, &model);
-                used = levelled(&noise_around(problem, loss, &model, &rough, None)?);
-                model
-            }
-        };
-        Cow::Owned(
-            pseudo_data(dense.insert(Dense::new(problem, &tensor)), &used, &model, Vec::new()).0,
-        )
+        Cow::Owned(target)
     };
 
     let (free, nonneg) = (Rule::free(), Rule::nonnegative());
@@ -421,7 +386,11 @@ pub(super) fn fit(
         controls,
         threads: problem.threads,
         rules,
-        energy: if dense.is_some() { target.dot(&target) } else { problem.energy },
+        energy: if loss == Loss::L2 && dense.is_none() {
+            problem.energy
+        } else {
+            target.dot(&target)
+        },
         scores: Matrix::zeros(0, 0),
         dense,
         target,
@@ -434,15 +403,17 @@ pub(super) fn fit(
         Some(known) => (run.adopt(known, monitor), Trace::default()).1,
         None => run.search(problem, rank, monitor),
     };
-    let (mut end, mut noise) = (run.descend(problem, &used, monitor)?, None);
-    if loss != Loss::L2 {
-        let first = noise_around(problem, loss, &run.as_parafac(), &used, None)?;
-        (noise, end) = reweight(problem, loss, &mut run, (used, end, first), monitor)
-            .map(|(noise, end)| (Some(noise), end))?;
-    }
-    let left = noise.as_ref().map_or(2.0 * run.cost, |noise| noise.inspection.sums.energy);
+    let end = run.descend(problem, &weights, monitor);
+    let left = match noise {
+        Some(_) => problem.run(&Pass::new(&problem.reading, &run.as_parafac()))?.energy,
+        None => 2.0 * run.cost,
+    };
     let mut summary = summarise(problem, loss, (noise.as_ref(), left), (run.history, end), monitor);
     summary.outliers.iter_mut().for_each(|outlier| outlier.index = stack.place(&outlier.index));
+    if trace.ending == NO_SIGNS_FOUND {
+        let message = "the model fits clearly worse than free profiles would: the slices may not follow PARAFAC2, or some amounts have the wrong sign; compare other seeds, and give nonneg if no amount is negative".into();
+        summary.warnings.push(Warning { kind: WarningKind::NotConverged, message });
+    }
     (summary.starts, summary.trace) = (trace.attempts.len(), trace);
     summary
         .constraints

@@ -17,8 +17,11 @@ use crate::random::{self, Generator};
 /// The rounds of an annealing, and the steps after each.
 const ROUNDS: usize = 80;
 const STEPS: usize = 2;
-/// The first temperature, in sums of squares that the model leaves of a slice. It falls evenly to 0.
-const HOTTEST: f64 = 1.5;
+/// The first temperature is drawn from between these powers of two, in sums of squares that the model
+/// leaves of a slice. It falls evenly to 0.
+const HOTTEST: Range<f64> = -1.0..2.5;
+/// Noise and baselines can put this share of the energy of intensities below zero.
+const LEAST_NEGATIVE: f64 = 0.02;
 
 /// Changes the sign of each amount whose slice's sum of squares then falls by more than a draw of
 /// `threshold`, and says whether any did. The `spectra` are in the coordinates of the slices.
@@ -66,10 +69,11 @@ pub(super) fn mend(compressed: &Compressed, factors: &mut Factors) -> bool {
     flip(&mut compressed.states(spectra.columns()), factors, &spectra, || 0.0)
 }
 
-/// Whether no change of sign of whole slices and components makes all the amounts positive.
-pub(super) fn are_mixed(amounts: &Matrix<f64>) -> bool {
-    let agrees = |k: usize, f: usize| (amounts[(k, f)] < 0.0) == (amounts[(0, f)] < 0.0);
-    (0..amounts.rows()).any(|k| (1..amounts.columns()).any(|f| agrees(k, f) != agrees(k, 0)))
+/// Whether enough of the data is negative for some amounts to be. Intensities are not, and there
+/// other signs would only fit what the model lacks.
+pub(super) fn may_be_mixed(data: &[f64], energy: f64) -> bool {
+    let negative: f64 = data.iter().map(|value| value.min(0.0).powi(2)).sum();
+    negative.min(energy - negative) > LEAST_NEGATIVE * energy
 }
 
 /// The slices' leading directions, each at the same size. A weak component's signs then count too.
@@ -105,13 +109,13 @@ impl Whitened {
         let (rank, free) = (self.colouring.columns(), Rule::free());
         let spectra = f64::orthonormal(&random::factors(rng, &[rank], rank)[0]);
         let mut factors = vec![Matrix::filled(slices, rank, 1.0), Matrix::identity(rank), spectra];
-        let states = &mut self.slices.states(rank);
+        let (states, hottest) = (&mut self.slices.states(rank), rng.random_range(HOTTEST).exp2());
         for round in (0..ROUNDS).rev() {
             let mut cost = 0.0;
             for _ in 0..STEPS {
                 cost = self.slices.step(states, &mut factors, [Some(&free); 3], true);
             }
-            let temperature = HOTTEST * round as f64 / ROUNDS as f64 * 2.0 * cost / slices as f64;
+            let temperature = hottest * round as f64 / ROUNDS as f64 * 2.0 * cost / slices as f64;
             let spectra = factors[2].clone();
             flip(states, &mut factors, &spectra, || {
                 temperature * (1.0 / rng.random::<f64>() - 1.0).ln()

@@ -1,6 +1,5 @@
 //! Slices one above the other. As such a matrix, a PARAFAC2 model is a PARAFAC model of two modes.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use polyad_kernel::{Block, Matrix};
@@ -41,7 +40,8 @@ impl Stack {
         let entries = entries.sum::<f64>();
         memory::check("a PARAFAC2 fit of these slices", 64.0 * entries)?;
         let (mut values, mut runs, mut margins) =
-            (Vec::with_capacity(entries as usize), Vec::new(), Vec::new());
+            (vec![0.0; entries as usize], Vec::new(), Vec::new());
+        let mut height = 0;
         let width = slices[0].shape().last().copied().unwrap_or(0);
         for (k, slice) in slices.iter().enumerate() {
             let (&[rows, columns] | &[1, rows, columns]) = slice.shape() else {
@@ -62,8 +62,8 @@ impl Stack {
                 !slice.number_type().is_complex(),
                 "slice {k} is complex; PARAFAC2 takes real data"
             );
-            let packed = slice.packed::<f64>().filter(|_| slice.memory_order().is_sorted());
-            let own = packed.map_or_else(|| Cow::Owned(slice.to_vec()), Cow::Borrowed);
+            let own = &mut values[height * width..][..rows * width];
+            slice.copy_to::<f64>(own);
             // A scan that does not stop early runs in vectors.
             if own.iter().fold(false, |found, value| found | value.is_infinite()) {
                 let at = own.iter().take_while(|value| !value.is_infinite()).count();
@@ -78,11 +78,15 @@ impl Stack {
             let last = own.iter().rposition(is_known).map(|at| at / width + 1);
             let (first, last) = first.zip(last).unwrap_or_default();
             require!(last > first, "slice {k} is empty: every entry is missing");
-            runs.push(values.len() / width..values.len() / width + last - first);
+            if first > 0 {
+                own.copy_within(first * width..last * width, 0);
+            }
+            runs.push(height..height + last - first);
             margins.push((first, rows));
-            values.extend(&own[first * width..last * width]);
+            height += last - first;
         }
-        let values = Matrix::from_vec(values.len() / width, width, values);
+        values.truncate(height * width);
+        let values = Matrix::from_vec(height, width, values);
         Ok(Self { values, runs, margins })
     }
 

@@ -15,7 +15,7 @@ const LARGEST: f64 = 1e100;
 /// A band of rows has about this many entries, which stay in cache, and at least this many rows.
 const BAND: [usize; 2] = [8192, 8];
 
-/// A copy of the data in C order and in the problem's units. A gap has the value and the weight 0.
+/// A copy of the data in C order and in the problem's units. A gap has a finite value and the weight 0.
 pub(crate) struct Dense<T> {
     shape: Vec<usize>,
     values: Vec<T>,
@@ -66,6 +66,11 @@ impl<T: Field> Dense<T> {
             };
         }
         Self { shape: problem.shape().to_vec(), values, weights, threads: problem.threads }
+    }
+
+    /// Takes other values for the observed entries.
+    pub fn replace(&mut self, values: &[T]) {
+        self.values.copy_from_slice(values);
     }
 
     /// Writes the pseudo-data to `target`, and returns the model's cost.

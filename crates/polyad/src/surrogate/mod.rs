@@ -10,15 +10,11 @@ use polyad_kernel::{Field, Matrix};
 pub(crate) use influence::{Aim, Dense};
 pub(crate) use summary::{describe, summarise};
 
-use crate::noise::{Assumptions, NoiseModel, Objective};
-use crate::optim::observer::Monitor;
+use crate::noise::{Assumptions, NoiseModel, Objective, Slabs};
 use crate::source::problem::{PLAIN_SAMPLE, Problem, ROBUST_SAMPLE};
 use crate::source::{Reading, Source};
 use crate::tuning::{LOOSEST_TOLERANCE, STATISTICAL_TOLERANCE};
-use crate::{Loss, Options, Result, StopReason, Threads, require};
-
-/// The noise is estimated at most this often. Two laws may take turns for ever.
-const MOST_ESTIMATES: usize = 6;
+use crate::{Loss, Options, Result, Threads, require};
 
 /// Complete data within this many decades of 1 is read in place, in its own units.
 pub(crate) const HARMLESS_DECADES: f64 = 6.0;
@@ -72,32 +68,17 @@ impl Controls {
     }
 }
 
-/// A model on its way to a minimum.
-pub(crate) trait Descent<T: Field> {
-    /// PARAFAC factors with the same values.
-    fn as_parafac(&self) -> Vec<Matrix<T>>;
-
-    /// Lowers `objective` until it converges, or must end. Tucker takes the model as it stands for
-    /// its anchor.
-    fn descend(
-        &mut self,
-        problem: &Problem<'_, T>,
-        objective: &Objective<T>,
-        monitor: &mut Monitor<'_>,
-    ) -> Result<StopReason>;
-}
-
 /// The noise that the `loss` finds around `model`, which is near a minimum of `used`.
 pub(crate) fn noise_around<T: Field>(
     problem: &mut Problem<'_, T>,
     loss: Loss,
-    model: &[Matrix<T>],
+    (model, slabs): (&[Matrix<T>], Option<Vec<Slabs>>),
     used: &Objective<T>,
     last: Option<&NoiseModel<T>>,
 ) -> Result<NoiseModel<T>> {
     NoiseModel::estimate(
         problem,
-        &Assumptions { loss, ..Assumptions::default() },
+        &Assumptions { loss, slabs, ..Assumptions::default() },
         model,
         used,
         last,
@@ -111,26 +92,4 @@ pub(crate) fn levelled<T: Field>(noise: &NoiseModel<T>) -> Objective<T> {
     objective.slab_weights.iter_mut().flatten().for_each(|weight| *weight = weight.min(1.0));
     objective.variance.take_if(|_| !noise.has_outliers());
     objective
-}
-
-/// Takes turns at descending and estimating the noise until they agree. `noise` is that of the
-/// model as it stands, after a descent on `used` that had this `end`.
-pub(crate) fn reweight<T: Field>(
-    problem: &mut Problem<'_, T>,
-    loss: Loss,
-    descent: &mut impl Descent<T>,
-    (mut used, mut end, mut noise): (Objective<T>, StopReason, NoiseModel<T>),
-    monitor: &mut Monitor<'_>,
-) -> Result<(NoiseModel<T>, StopReason)> {
-    let mut asked = used.clone();
-    for _ in 0..MOST_ESTIMATES {
-        let next = levelled(&noise);
-        if next == used || !noise.differs_from(&asked) || monitor.stop.is_some() {
-            break;
-        }
-        (used, asked) = (next, noise.objective.clone());
-        end = descent.descend(problem, &used, monitor)?;
-        noise = noise_around(problem, loss, &descent.as_parafac(), &used, Some(&noise))?;
-    }
-    Ok((noise, end))
 }

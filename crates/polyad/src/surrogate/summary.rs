@@ -64,10 +64,11 @@ pub(crate) fn summarise<T: Field>(
 pub(crate) fn describe(summary: &Summary, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
     write!(
         out,
-        "\n  relative error {}; {} after {} iterations and {} s\n  noise: {}",
+        "\n  relative error {}; {} after {} iteration{} and {} s\n  noise: {}",
         text::number(summary.relative_error),
         summary.stop_reason,
         summary.iterations,
+        if summary.iterations == 1 { "" } else { "s" },
         text::number(summary.seconds),
         summary.noise
     )

@@ -12,6 +12,9 @@ const ROUNDS: usize = 2;
 /// The most sweeps over the tensor that the first mode leaves, for each over the data. Together they
 /// read no more than a quarter as much.
 const MOST_REPEATS: usize = 3;
+/// At low ranks the order of truncation can lead to a saddle. A core of at most this many entries is
+/// cheap enough to try the opposite order too.
+const SMALL_CORE: usize = 8192;
 
 /// The rank of a first sweep. Its spare columns hold those that are nearly as good as the last wanted
 /// one, which orthogonal iteration is slow to tell apart.
@@ -79,8 +82,16 @@ impl<T: Field> Form<T> {
         let wider: Vec<usize> =
             ranks.iter().zip(&data.shape).map(|(&rank, &size)| widened(rank, size)).collect();
         let wide = Self::swept(data, &wider, unknown.clone(), rng);
-        let narrow = Self::swept(&wide.core, ranks, unknown, rng);
-        Self::swept(&wide.core, ranks, narrow.bases, rng).lifted(&wide.bases)
+        let (mut order, mut narrow) = (shrinking(&wide.core.shape, ranks), |order: &[usize]| {
+            let mut bases = unknown.clone();
+            sweep(&wide.core, (order, ranks), &mut bases, rng);
+            Self::swept(&wide.core, ranks, bases, rng)
+        });
+        let first = narrow(&order);
+        order.reverse();
+        let rival = (wide.core.values.len() <= SMALL_CORE).then(|| narrow(&order));
+        let best = rival.filter(|rival| rival.core.energy() > first.core.energy()).unwrap_or(first);
+        best.lifted(&wide.bases)
     }
 
     /// The model of `data` after one sweep from `bases`.

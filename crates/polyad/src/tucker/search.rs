@@ -6,12 +6,12 @@ use polyad_kernel::Field;
 use super::slabs::BySlabs;
 use super::solve::{Local, Run};
 use super::{Size, Tucker, TuckerFit, free_parameters};
-use crate::noise::{Approach, Objective, parameter_share};
+use crate::noise::{Approach, NoiseModel, Objective, parameter_share};
 use crate::optim::observer::Monitor;
 use crate::optim::search::compare;
 use crate::source::problem::Problem;
 use crate::source::{Pass, Source};
-use crate::surrogate::{Controls, Descent, noise_around, reweight, summarise};
+use crate::surrogate::{Controls, levelled, summarise};
 use crate::tuning::{HARMLESS_ENTRY, LOOSE, NOTICEABLE};
 use crate::{Fate, Loss, Observer, Result, StopReason, memory, require};
 
@@ -19,6 +19,10 @@ use crate::{Fate, Loss, Observer, Result, StopReason, memory, require};
 const FIRST_RANK: usize = 4;
 /// Slabs are dropped on trial up to this many times the energy that the error has to spare.
 const MOST_DARING: f64 = 1e12;
+/// Under misfit, a robust step must gain this share of what a least-squares sweep must.
+const ROBUST_SHARE: f64 = 0.25;
+/// The noise is estimated at most this often.
+const MOST_ESTIMATES: usize = 6;
 
 type Setting<'a, T> = (Option<&'a Local<'a, T>>, &'a Controls);
 
@@ -106,6 +110,30 @@ fn clipped<'a, T: Field>(
     }
 }
 
+/// Takes turns at descending and estimating the noise until they agree. `noise` is that of the
+/// model as it stands, after a descent on `used` that had this `end`.
+fn reweight<T: Field>(
+    problem: &mut Problem<'_, T>,
+    run: &mut Run<'_, T>,
+    (mut used, mut end, mut noise): (Objective<T>, StopReason, NoiseModel<T>),
+    monitor: &mut Monitor<'_>,
+) -> Result<(NoiseModel<T>, StopReason)> {
+    let mut asked = vec![used.clone()];
+    while asked.len() <= MOST_ESTIMATES && monitor.stop.is_none() {
+        // Two laws may take turns for ever. The one that bounds outliers then has the last word.
+        let earlier = if used.penalty.width().is_some() { asked.len() } else { 1 };
+        let next = levelled(&noise);
+        if next == used || asked.iter().rev().take(earlier).any(|old| !noise.differs_from(old)) {
+            break;
+        }
+        used = next;
+        asked.push(Objective { anchor: Vec::new(), ..noise.objective.clone() });
+        end = run.descend(problem, &used, monitor)?;
+        noise = run.noise(problem, &used, Some(&noise))?;
+    }
+    Ok((noise, end))
+}
+
 pub(super) fn fit<T: Field>(
     source: &dyn Source<T>,
     options: &Tucker,
@@ -141,7 +169,7 @@ pub(super) fn fit<T: Field>(
         let mut best = None;
         if problem.energy.is_finite() {
             let (run, end) = Run::least_squares(problem, setting, ranks, monitor)?;
-            let noise = noise_around(problem, loss, &run.as_parafac(), &Objective::SQUARED, None)?;
+            let noise = run.noise(problem, &Objective::SQUARED, None)?;
             best = Some((run, (Objective::SQUARED, end, noise)));
         }
         let is_safe = problem.peak < HARMLESS_ENTRY * problem.energy;
@@ -162,13 +190,17 @@ pub(super) fn fit<T: Field>(
                         best
                     }
                     _ => {
-                        let noise = noise_around(problem, loss, &model, &used, None)?;
+                        let noise = rival.noise(problem, &used, None)?;
                         (rival, (used, end, noise))
                     }
                 }
             }
         };
-        let (noise, end) = reweight(problem, loss, &mut run, state, monitor)?;
+        if state.2.is_misfit() && problem.is_plain() {
+            // Misfit leaves a long, flat valley, along which least squares does not go far either.
+            run.loosely = Some(ROBUST_SHARE * run.sweep_tolerance(problem));
+        }
+        let (noise, end) = reweight(problem, &mut run, state, monitor)?;
         (run, end, Some(noise))
     };
     let left = noise

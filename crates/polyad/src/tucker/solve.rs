@@ -10,12 +10,12 @@ use polyad_kernel::{Field, Matrix, Op};
 use super::form::Form;
 use super::sketch;
 use crate::multilinear::modal::Cube;
-use crate::noise::{Objective, parameter_share};
+use crate::noise::{NoiseModel, Objective, Slabs, parameter_share};
 use crate::optim::observer::Monitor;
 use crate::random::{Generator, generator};
 use crate::source::problem::Problem;
 use crate::source::{Pass, Reduction, Tensor};
-use crate::surrogate::{Aim, Controls, Dense, Descent, HARMLESS_DECADES};
+use crate::surrogate::{Aim, Controls, Dense, HARMLESS_DECADES, noise_around};
 use crate::{Result, StopReason, memory};
 
 /// Copies of the data that a descent on pseudo-data holds.
@@ -167,12 +167,9 @@ impl<'a, T: Field> Run<'a, T> {
         };
         let (data, order, unit) = whole.in_place(problem);
         let ranks: Vec<usize> = order.iter().map(|&mode| ranks[mode]).collect();
-        let [by_entry, most, of_noise] = WORTHWHILE;
-        let usual = (by_entry * data.values.len() as f64).min(most);
-        let tolerance = controls.tol.unwrap_or(usual.min(of_noise * parameter_share(problem, 0)));
         let first = Form::of(&data, &ranks, &mut generator(controls.seed, 0));
         let mut run = Self::from(local, controls, first);
-        let mut last_gain = f64::INFINITY;
+        let (tolerance, mut last_gain) = (run.sweep_tolerance(problem), f64::INFINITY);
         let end = loop {
             let cost = 0.5 * (problem.energy - unit * unit * run.form.core.energy()).max(0.0);
             let gain = std::mem::replace(&mut run.cost, cost) - cost;
@@ -194,6 +191,13 @@ impl<'a, T: Field> Run<'a, T> {
             run.cost = run.cost_under(problem, &Objective::SQUARED)?;
         }
         Ok((run, end))
+    }
+
+    /// The share of the cost that a least-squares sweep over complete data must gain.
+    pub fn sweep_tolerance(&self, problem: &Problem<'_, T>) -> f64 {
+        let [by_entry, most, of_noise] = WORTHWHILE;
+        let usual = (by_entry * problem.entries() as f64).min(most);
+        self.controls.tol.unwrap_or(usual.min(of_noise * parameter_share(problem, 0)))
     }
 
     /// Notes an iteration, and says why it is the last, if it is.
@@ -279,15 +283,31 @@ impl<'a, T: Field> Run<'a, T> {
         }
         Ok(form.lifted(&bases))
     }
-}
 
-impl<T: Field> Descent<T> for Run<'_, T> {
-    fn as_parafac(&self) -> Vec<Matrix<T>> {
+    /// PARAFAC factors with the same values.
+    pub fn as_parafac(&self) -> Vec<Matrix<T>> {
         self.form.as_parafac()
     }
 
+    /// The noise around the model, which is near a minimum of `used`.
+    pub fn noise(
+        &self,
+        problem: &mut Problem<'_, T>,
+        used: &Objective<T>,
+        last: Option<&NoiseModel<T>>,
+    ) -> Result<NoiseModel<T>> {
+        let Form { core, bases } = &self.form;
+        let parameters = super::free_parameters(problem.shape(), &core.shape) as f64;
+        let slabs = Vec::from_fn(bases.len(), |mode| {
+            let others = parameters / core.shape[mode] as f64 - bases[mode].rows() as f64;
+            Slabs::new(&bases[mode], &core.cross(mode, core), others)
+        });
+        noise_around(problem, self.controls.loss, (&self.as_parafac(), Some(slabs)), used, last)
+    }
+
+    /// Lowers `objective`, whose variance is anchored at the model as it stands.
     /// Steps suit the mean curvature, and gather momentum. One that fails loses that, or else is halved.
-    fn descend(
+    pub fn descend(
         &mut self,
         problem: &Problem<'_, T>,
         objective: &Objective<T>,

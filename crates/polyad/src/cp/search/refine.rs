@@ -55,6 +55,7 @@ impl<T: Field> Fitter<'_, T> {
             alpha: options.alpha,
             smoothing,
             known: options.noise.clone(),
+            slabs: None,
         }
     }
 
