@@ -41,8 +41,8 @@ pub(super) struct Run {
     pub end: StopReason,
     /// The share of a row's counts that every Poisson component keeps.
     pub floor: f64,
-    /// Whether it has more components than were asked for, and so is still a start.
-    pub has_spares: bool,
+    /// While it has spare components, and so is still a start, the second by which to shed them.
+    pub spares_until: Option<f64>,
     /// Only where cells are missing.
     pub prior: Option<Prior>,
 }
@@ -72,7 +72,7 @@ impl Problem<'_> {
             history: Vec::new(),
             end: StopReason::MaxIter,
             floor: FLOOR[0],
-            has_spares: false,
+            spares_until: None,
             prior: learns.then(|| Prior::new(&self.data)),
         }
     }
@@ -177,6 +177,13 @@ impl Problem<'_> {
             let step = |now: f64, then: f64| now + momentum * (now - then);
             trail.advance(factors, &held, moves.then_some(step), threads);
         }
+        // The first mode is updated next, and plain least squares does that without its moments.
+        let is_plain = !self.is_poisson() && self.data.census.is_complete();
+        let first = usize::from(is_plain && self.rules.by_row(0).is_some());
+        let rank = factors.rank();
+        for mode in (first..held.len()).filter(|&mode| moves && held[mode] < rank) {
+            factors.refresh(mode, threads);
+        }
     }
 
     /// Lowers the cost from `run`'s model. It makes one sweep even if the monitor has stopped.
@@ -184,7 +191,7 @@ impl Problem<'_> {
         // Under penalties the cost may rightly rise, so it cannot tell when momentum overshoots.
         let most = MOMENTUM[usize::from(self.rules.has_penalties())];
         let (mut trail, mut costs, mut streak) = (Trail::default(), Vec::new(), 0.0_f64);
-        let mut previous: Vec<Matrix<f64>> = Vec::new();
+        let (mut previous, mut quickest) = (Vec::<Matrix<f64>>::new(), f64::INFINITY);
         run.end = StopReason::MaxIter;
         while run.history.len() < goal.iterations {
             let began = monitor.seconds();
@@ -205,13 +212,15 @@ impl Problem<'_> {
                 is_resting |= !previous.is_empty() && squared_change(&previous, &present) < limit;
                 previous = present;
             }
-            if !run.has_spares {
+            is_resting |= run.spares_until.is_some_and(|until| monitor.seconds() > until);
+            if run.spares_until.is_none() {
                 let complex = |own: Matrix<f64>| own.map(f64::complex);
                 let model = || run.factors.matrices().into_iter().map(complex).collect();
                 monitor.show(&|| Model::canonical(model(), 1.0));
             }
-            monitor.reserve = CLOSING * (monitor.seconds() - began);
-            if !monitor.step((!run.has_spares).then_some(error)) || is_resting {
+            quickest = quickest.min(monitor.seconds() - began);
+            monitor.reserve = CLOSING * quickest;
+            if !monitor.step(run.spares_until.is_none().then_some(error)) || is_resting {
                 run.end = StopReason::Converged;
                 break;
             }

@@ -117,7 +117,7 @@ pub(super) struct Trail {
 
 impl Trail {
     /// Remembers `factors`, and moves each loading to `step(present, earlier)` if there was a model
-    /// before. The first `held` columns of each mode stay.
+    /// before. The first `held` columns of each mode stay. The moments are left to the caller.
     pub fn advance(
         &mut self,
         factors: &mut Factors,
@@ -177,9 +177,6 @@ impl Trail {
                 );
             });
             *earlier = sizes;
-            if step.is_some() {
-                factors.refresh(mode, threads);
-            }
         }
     }
 }

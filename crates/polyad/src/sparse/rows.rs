@@ -12,6 +12,9 @@ use crate::algebra::gram_product;
 
 /// Rounds over a row's nonnegative loadings in one update.
 const ROUNDS: usize = 2;
+/// Up to this variance inflation, rows are solved for directly. Past it they are corrected by their
+/// misfit, which takes a second product but keeps what the data leaves undetermined.
+const MOST_INFLATION: f64 = 1e5;
 /// A loading below this share of its column's norm is 0. Subnormal numbers are slow.
 const VANISHED: f64 = 1e-30;
 
@@ -47,24 +50,33 @@ pub(super) fn squares(
     let (rank, shared) = (factors.rank(), gram_product(&factors.grams, &[mode]));
     let gram = Loadings::from(&shared);
     let opposite = Loadings::from(&shared.map(|value| -value));
-    let inverse = Loadings::from(&shared.semidefinite_inverse().map(|value| reach * value));
+    let inverse = shared.semidefinite_inverse();
+    let mut inflations =
+        inverse.diagonal().zip(shared.diagonal()).map(|(inverse, own)| inverse * own);
+    let is_direct = !nonneg && inflations.all(|own| (0.5..MOST_INFLATION).contains(&own));
+    let inverse = Loadings::from(&inverse.map(|value| reach * value));
     let norms = factors.grams[mode].diagonal().map(f64::sqrt).filter(|norm| *norm > 0.0);
     let least = VANISHED * norms.reduce(f64::min).unwrap_or(0.0).min(data.census.largest);
     let apply = &|Batch { sums, loadings, numbers, .. }: Batch<'_>| {
-        let right = sums.to_vec();
-        add_product(sums, loadings, &opposite);
+        let mut misfits = Vec::new();
+        if is_direct {
+            loadings.iter_mut().for_each(|loading| *loading *= 1.0 - reach);
+        } else {
+            misfits.extend_from_slice(sums);
+            add_product(&mut misfits, loadings, &opposite);
+        }
         if !nonneg {
-            add_product(loadings, sums, &inverse);
+            add_product(loadings, if is_direct { sums } else { &misfits }, &inverse);
         }
         numbers[0] += vectorized(
             #[inline(always)]
             || {
                 if nonneg {
-                    clip(loadings, sums, gram.padded(), rank, reach);
+                    clip(loadings, &mut misfits, gram.padded(), rank, reach);
                 }
                 let mut inner = [0.0; 8];
                 for (row, right) in
-                    loadings.as_chunks_mut::<8>().0.iter_mut().zip(right.as_chunks::<8>().0)
+                    loadings.as_chunks_mut::<8>().0.iter_mut().zip(sums.as_chunks::<8>().0)
                 {
                     *row = row.map(|value| if value.abs() < least { 0.0 } else { value });
                     inner = std::array::from_fn(|n| inner[n] + row[n] * right[n]);

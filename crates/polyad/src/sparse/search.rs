@@ -25,6 +25,8 @@ const LOOSE: f64 = 30.0;
 const TRIAL_SWEEPS: usize = 100;
 /// Sweeps with spare components: of plain least squares, and of the solvers that take shorter steps.
 const SPARE_SWEEPS: [usize; 2] = [6, 30];
+/// Those sweeps may take this share of what is left of a time limit.
+const SPARE_TIME: f64 = 0.35;
 /// The search ends after this many starts in a row that do not win.
 const PATIENCE: usize = 4;
 /// No start begins once the passes have met this many entries and rows, times rank and modes: some
@@ -131,7 +133,8 @@ impl<'a> Fitter<'a> {
         let (goal, rank, problem) = (self.trial_goal(), self.options.rank, &self.problem);
         if run.factors.rank() > rank {
             let sweeps = SPARE_SWEEPS[usize::from(problem.is_poisson() || run.prior.is_some())];
-            run.has_spares = true;
+            let (now, limit) = (self.monitor.seconds(), self.options.time_limit);
+            run.spares_until = Some(now + SPARE_TIME * (limit.unwrap_or(f64::INFINITY) - now));
             problem.descend(
                 &mut run,
                 Goal { iterations: sweeps.min(goal.iterations), ..goal },
