@@ -88,7 +88,7 @@ def scaling() -> None:
 def memory() -> None:
     coords, values = skewed(LARGE, 10**7), np.ones(10**7)
     began = time.process_time()
-    fit = polyad.fit(polyad.Sparse(coords, values, LARGE), RANK, time_limit=150)
+    fit = polyad.fit(polyad.Sparse(coords, values, LARGE), RANK, threads=1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     seconds = time.process_time() - began
     print(f"{fit.stop_reason} after {fit.iterations} sweeps, {seconds:.0f} s, peak {peak:.2f} GB")

@@ -106,6 +106,18 @@ def test_a_matrix_gets_its_singular_values(rng):
         assert_allclose(polyad.fit(given, 3, loss="l2", tol=1e-12).weights, expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("library", ["scipy.sparse", "sparse", "pyttb"])
+def test_other_libraries_arrays_give_the_same_fit(library):
+    module, coords, values = pytest.importorskip(library), COUNTS.coords, COUNTS.values
+    x = {
+        "scipy.sparse": lambda: module.coo_array((values, tuple(coords.T)), WIDE),
+        "sparse": lambda: module.COO(coords.T, values, WIDE),
+        "pyttb": lambda: module.sptensor(coords, values[:, None], WIDE),
+    }[library]()
+    fits = [polyad.fit(own, 2, max_iter=3) for own in (x, polyad.Sparse(coords, values, WIDE))]
+    assert_array_equal(fits[0].weights, fits[1].weights)
+
+
 @pytest.mark.parametrize("loss", ["l2", "poisson"])
 def test_the_thread_count_changes_no_bit(loss):
     x = polyad.Sparse(events((9000, 2, 300), 4, 60000)[0])
