@@ -108,6 +108,25 @@ def test_the_rank_is_chosen():
     assert fit.rank == 3 and len(fit.rank_evidence) > 3
 
 
+def test_the_rank_of_sparse_spectra_is_chosen():
+    runs = chromatograms(3, noise=0, count=6)[0]
+    rng = np.random.default_rng(0)
+    wide = [np.pad(run[:, :8], [(0, 30), (0, 40)]) for run in runs]
+    assert polyad.parafac2([run + 0.002 * rng.normal(size=run.shape) for run in wide]).rank == 3
+
+
+@pytest.mark.parametrize("fault", ["spikes in one column", "a noisy run"])
+def test_faults_leave_the_other_areas_alone(fault):
+    runs, _, areas = chromatograms(8, count=16)
+    if fault == "a noisy run":
+        runs[0] += np.random.default_rng(0).normal(size=runs[0].shape)
+    else:
+        for k in range(6):
+            runs[k][3 + k, 5] = 30
+    found = polyad.parafac2(runs, 3).areas
+    np.testing.assert_allclose(matched(found[1:], areas[1:]), areas[1:], rtol=0.1)
+
+
 def test_new_runs_are_projected():
     runs, _, areas = chromatograms(4, spikes=0.005, count=13)
     fit = polyad.parafac2(runs[:10], 3, nonneg=True)

@@ -63,7 +63,7 @@ fn parafac2(fit: &Parafac2Fit, modes: &[Described<'_>]) -> Vec<Html> {
     ];
     plots.extend((0..fit.weights.len().min(MOST_COMPONENTS)).map(of_component));
     if !fit.rank_evidence.is_empty() {
-        let mut figure = Figure::new("Held-out error", "rank", "RMS of the bulk").log_y();
+        let mut figure = Figure::new("Held-out error", "rank", "mean absolute error").log_y();
         let points =
             fit.rank_evidence.iter().map(|found| (found.rank as f64, found.held_out_error));
         figure.add("", Style::Line, points);

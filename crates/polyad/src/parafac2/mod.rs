@@ -15,9 +15,12 @@ use polyad_kernel::{Block, Matrix};
 pub use self::rank::RankEvidence;
 use self::stack::Stack;
 pub use self::stack::slices_of;
+use crate::noise::NoiseKind;
 use crate::optim::observer::Monitor;
 use crate::surrogate::{Controls, describe};
-use crate::{Model, Observer, Result, Summary, Warning, WarningKind, require, text};
+use crate::{
+    Loss, Model, Observer, Result, StopReason, Summary, Warning, WarningKind, require, text,
+};
 
 /// The settings of a PARAFAC2 fit.
 ///
@@ -67,11 +70,27 @@ impl Parafac2 {
     pub fn fit(&self, slices: &[Block<'_>], observer: &mut dyn Observer) -> Result<Parafac2Fit> {
         let monitor = &mut Monitor::new(observer, self.controls.time_limit);
         let stack = Stack::new(slices)?;
-        let (rank, rank_evidence) = match self.rank {
-            Some(rank) => (rank, Vec::new()),
-            None => rank::choose(&stack, self, monitor)?,
+        let mut fit_by = |judge: &Self| -> Result<Parafac2Fit> {
+            let (rank, rank_evidence) = match self.rank {
+                Some(rank) => (rank, Vec::new()),
+                None => rank::choose(&stack, judge, monitor)?,
+            };
+            Ok(Parafac2Fit { rank_evidence, ..search::fit(&stack, (self, rank), None, monitor)?.0 })
         };
-        Ok(Parafac2Fit { rank_evidence, ..search::fit(&stack, (self, rank), None, monitor)? })
+        // A robust fit of too low a rank takes weak peaks for outliers, so least squares chooses first.
+        // Its choice stands if that leaves Gaussian noise.
+        if self.rank.is_none() && self.controls.loss == Loss::Auto {
+            let controls = Controls { loss: Loss::L2, ..self.controls.clone() };
+            let fit = fit_by(&Self { controls, ..self.clone() })?;
+            let is_gaussian =
+                matches!(fit.summary.noise.law, NoiseKind::Gaussian | NoiseKind::None);
+            let has_ended =
+                matches!(fit.summary.stop_reason, StopReason::TimeLimit | StopReason::Cancelled);
+            if is_gaussian || has_ended {
+                return Ok(fit);
+            }
+        }
+        fit_by(self)
     }
 }
 
@@ -165,6 +184,7 @@ impl Parafac2Fit {
             Some(self),
             &mut Monitor::new(observer, None),
         )
+        .map(|found| found.0)
     }
 }
 

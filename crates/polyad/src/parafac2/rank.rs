@@ -1,10 +1,15 @@
-//! The choice of a PARAFAC2 rank, by the error on entries that a fit has not seen.
+//! The choice of a PARAFAC2 rank, by the error on entries that a fit has not seen. The stacked slices
+//! predict them, with free profiles, so that no component is spent on the shapes of peaks.
+//!
+//! Peaks can fill fewer entries than spikes do, so no quantile tells them apart. But only a peak is
+//! predicted at some rank: an error counts in full as far as another rank avoids it.
 
 use polyad_kernel::HoldOut;
 use serde::{Deserialize, Serialize};
 
 use super::stack::Stack;
 use super::{Parafac2, search};
+use crate::algebra::evaluate;
 use crate::noise::Magnitudes;
 use crate::optim::observer::Monitor;
 use crate::{Result, WarningKind};
@@ -15,9 +20,9 @@ const HELD_OUT: f64 = 0.1;
 const MOST_RANK: usize = 12;
 /// A component must lower the held-out error by this share.
 const WORTHWHILE: f64 = 0.03;
-/// Ranks that are tried past the best.
-const PATIENCE: usize = 2;
-/// Held-out residuals are cut at this quantile, so that spikes do not decide.
+/// Ranks that are tried past the best. Below the true rank, errors need not fall steadily.
+const PATIENCE: usize = 3;
+/// What no rank predicts is cut at this quantile, so that spikes do not decide.
 const BULK: f64 = 0.95;
 /// Errors below this share of the first are rounding.
 const ROUNDING: f64 = 1e-5;
@@ -27,10 +32,39 @@ const ROUNDING: f64 = 1e-5;
 pub struct RankEvidence {
     /// The number of components.
     pub rank: usize,
-    /// The root mean square of the held-out residuals, each cut at their 95th percentile.
+    /// The mean absolute error on held-out entries. What no rank predicts is cut at its 95th percentile.
     pub held_out_error: f64,
     /// Whether components cancel each other, which rules the rank out.
     pub diverges: bool,
+}
+
+/// The held-out error of each rank, from the `sizes` of its residuals.
+fn errors(sizes: &[Vec<f64>]) -> Vec<f64> {
+    let count = sizes[0].len();
+    let least =
+        Vec::from_fn(count, |at| sizes.iter().map(|own| own[at]).fold(f64::INFINITY, f64::min));
+    let cap = Magnitudes::new(least.iter().copied()).quantile(BULK);
+    let error = |own: &Vec<f64>| {
+        own.iter()
+            .zip(&least)
+            .map(|(own, least)| (own - least + least.min(cap)) / count as f64)
+            .sum()
+    };
+    sizes.iter().map(error).collect()
+}
+
+/// The highest rank that is worth its components.
+fn best(evidence: &[RankEvidence]) -> usize {
+    let rounding = ROUNDING * evidence[0].held_out_error;
+    let better = |best: &RankEvidence, other: &RankEvidence| {
+        let to_beat =
+            (1.0 - WORTHWHILE).powi((other.rank - best.rank) as i32) * best.held_out_error;
+        !other.diverges && other.held_out_error + rounding < to_beat
+    };
+    evidence
+        .iter()
+        .reduce(|best, other| if better(best, other) { other } else { best })
+        .map_or(1, |best| best.rank)
 }
 
 pub(super) fn choose(
@@ -48,32 +82,27 @@ pub(super) fn choose(
         .enumerate()
         .filter(|(at, _)| hold_out.hides(*at as u64));
     hidden.for_each(|(_, value)| *value = f64::NAN);
-    let (mut best, mut evidence) = (1, Vec::<RankEvidence>::new());
-    for rank in 1..=stack.most_rank().min(MOST_RANK) {
-        let fit = search::fit(&seen, (options, rank), None, monitor)?;
+    let held: Vec<usize> = (0..stack.values.values().len())
+        .filter(|&at| hold_out.hides(at as u64) && !stack.values.values()[at].is_nan())
+        .collect();
+    let width = stack.values.columns();
+    let indices: Vec<usize> = held.iter().flat_map(|at| [at / width, at % width]).collect();
+    let (mut chosen, mut evidence, mut sizes) = (1, Vec::new(), Vec::<Vec<f64>>::new());
+    for rank in (1..=stack.most_rank().min(MOST_RANK)).filter(|_| !held.is_empty()) {
+        let (fit, matrix) = search::fit(&seen, (options, rank), None, monitor)?;
         if monitor.stop.is_some() {
             break;
         }
-        let pairs = fit.to_slices().into_iter().flatten().zip(stack.values.values()).enumerate();
-        let held = pairs.filter(|(at, (_, value))| hold_out.hides(*at as u64) && !value.is_nan());
-        let sizes: Vec<f64> = held.map(|(_, (fitted, value))| (fitted - value).abs()).collect();
-        let sizes = Magnitudes::new(sizes.iter().copied());
-        if sizes.is_empty() {
-            break;
-        }
-        let cap = sizes.quantile(BULK).max(f64::MIN_POSITIVE);
-        let held_out_error =
-            cap * (sizes.sum(|size| (size / cap).min(1.0).powi(2)) / sizes.count).sqrt();
+        let pairs = evaluate(&matrix, &indices).into_iter().zip(&held);
+        sizes.push(pairs.map(|(fitted, &at)| (fitted - stack.values.values()[at]).abs()).collect());
         let diverges =
             fit.summary.warnings.iter().any(|warning| warning.kind == WarningKind::Diverging);
-        evidence.push(RankEvidence { rank, held_out_error, diverges });
-        let to_beat =
-            (1.0 - WORTHWHILE).powi((rank - best) as i32) * evidence[best - 1].held_out_error;
-        if !diverges && held_out_error + ROUNDING * evidence[0].held_out_error < to_beat {
-            best = rank;
-        } else if rank >= best + PATIENCE {
+        evidence.push(RankEvidence { rank, held_out_error: 0.0, diverges });
+        evidence.iter_mut().zip(errors(&sizes)).for_each(|(own, error)| own.held_out_error = error);
+        chosen = best(&evidence);
+        if rank >= chosen + PATIENCE {
             break;
         }
     }
-    Ok((best, evidence))
+    Ok((chosen, evidence))
 }

@@ -1,12 +1,12 @@
 //! The stacked slices as a matrix of the model's rank, whose profiles are free. Gaps and outliers are
 //! judged there: what PARAFAC2 leaves beyond it is the misfit of peaks' shapes, and no noise.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use polyad_kernel::Matrix;
 
 use crate::algebra::{contributions, leverage_among};
-use crate::noise::{Approach, NoiseModel, Objective};
+use crate::noise::{Approach, NoiseModel, Objective, median};
 use crate::optim::observer::Monitor;
 use crate::source::problem::Problem;
 use crate::surrogate::noise_around;
@@ -61,13 +61,18 @@ pub(super) fn fit(
         }
         let is_spread =
             || leverage_among(&model[0], &model[0]).iter().all(|&own| own < HARMLESS_LEVERAGE);
-        if problem.peak < HARMLESS_ENTRY * problem.energy || is_spread() {
+        let is_harmless = problem.peak < HARMLESS_ENTRY * problem.energy;
+        if is_harmless || is_spread() {
             let noise = noise_around(problem, loss, (&model, None), squared, None)?;
-            if !noise.is_spiky(problem) {
+            // Spikes in one column can share a component, and then a true one is left in the residuals.
+            let is_whole = is_harmless || !noise.is_misfit();
+            if is_whole && !noise.is_spiky(problem) {
                 return Ok((model, Some(noise)));
             }
             let left = noise.inspection.sums.energy;
-            if options.constraints.is_empty() && contributions(&model).iter().all(|&own| own > left)
+            if is_whole
+                && options.constraints.is_empty()
+                && contributions(&model).iter().all(|&own| own > left)
             {
                 options = options.start_from(&Model::canonical(model, 1.0 / problem.reading.scale));
             }
@@ -77,4 +82,23 @@ pub(super) fn fit(
     let (rough, _) = Approach::Discounting.objective(problem, squared, &model);
     let noise = noise_around(problem, loss, (&model, None), &rough, None)?;
     Ok((model, Some(noise)))
+}
+
+/// The free profiles of a corrupt row keep its noise, so it must go on weighing less. For each slice,
+/// the factor that does that for its typical row; and weights for the rows that are worse.
+pub(super) fn discounts(
+    noise: &NoiseModel<f64>,
+    runs: &[Range<usize>],
+) -> (Vec<f64>, Objective<f64>) {
+    let mut rows = noise.levels.corrupt_weights().into_iter().next().unwrap_or_default();
+    if rows.is_empty() {
+        return (vec![1.0; runs.len()], Objective::SQUARED);
+    }
+    let discount = |run: &Range<usize>| {
+        let typical = median(rows[run.clone()].to_vec());
+        rows[run.clone()].iter_mut().for_each(|weight| *weight = (*weight / typical).min(1.0));
+        typical.sqrt()
+    };
+    let factors = runs.iter().map(discount).collect();
+    (factors, Objective { slab_weights: vec![rows, Vec::new()], ..Objective::SQUARED })
 }

@@ -327,13 +327,14 @@ fn pseudo_data(
     (Matrix::from_vec(model[0].rows(), model[1].rows(), memory), cost)
 }
 
-/// Fits `rank` components, or only the amounts and profiles of those that are `known`.
+/// Fits `rank` components, or only the amounts and profiles of those that are `known`. Also returns
+/// the two factors of the stacked slices, if gaps or the loss called for them.
 pub(super) fn fit(
     stack: &Stack,
     (options, rank): (&Parafac2, usize),
     known: Option<&Parafac2Fit>,
     monitor: &mut Monitor<'_>,
-) -> Result<Parafac2Fit> {
+) -> Result<(Parafac2Fit, Vec<Matrix<f64>>)> {
     stack.check_rank(rank)?;
     let (rows, columns) = (stack.values.rows(), stack.values.columns());
     let array =
@@ -344,6 +345,7 @@ pub(super) fn fit(
     let loss = if problem.energy == 0.0 { Loss::L2 } else { controls.loss };
 
     let (mut weights, mut dense, mut noise) = (Objective::SQUARED, None, None);
+    let (mut discounts, mut matrix) = (vec![1.0; stack.runs.len()], Vec::new());
     let target = if loss == Loss::L2 && problem.is_plain() {
         let scale = problem.reading.scale;
         if scale.log10().abs() < HARMLESS_DECADES {
@@ -360,13 +362,16 @@ pub(super) fn fit(
         (model, noise) = relax::fit(problem, &tensor, settings, monitor)?;
         let mut data = Dense::new(problem, &tensor);
         let robust = noise.as_ref().map_or(Objective::SQUARED, levelled);
-        let (target, _) = pseudo_data(&data, &robust, &model, Vec::new());
-        // The free profiles of a corrupt row keep its noise, so it must go on weighing less.
-        let corrupt =
-            noise.as_ref().and_then(|noise| noise.levels.corrupt_weights().into_iter().next());
-        weights.slab_weights.extend(
-            corrupt.filter(|rows| !rows.is_empty()).into_iter().flat_map(|rows| [rows, Vec::new()]),
-        );
+        let (mut target, _) = pseudo_data(&data, &robust, &model, Vec::new());
+        if let Some(noise) = &noise {
+            (discounts, weights) = relax::discounts(noise, &stack.runs);
+        }
+        for (run, discount) in stack.runs.iter().zip(&discounts) {
+            let own = &mut target.values_mut()[run.start * columns..run.end * columns];
+            own.iter_mut().for_each(|value| *value *= discount);
+        }
+        matrix = model;
+        matrix[0].scale(1.0 / problem.reading.scale);
         if !weights.is_plain(problem) {
             data.replace(target.values());
             dense = Some(data);
@@ -404,6 +409,8 @@ pub(super) fn fit(
         None => run.search(problem, rank, monitor),
     };
     let end = run.descend(problem, &weights, monitor);
+    run.factors[0]
+        .scale_rows(&discounts.iter().map(|discount| discount.recip()).collect::<Vec<_>>());
     let left = match noise {
         Some(_) => problem.run(&Pass::new(&problem.reading, &run.as_parafac()))?.energy,
         None => 2.0 * run.cost,
@@ -425,4 +432,5 @@ pub(super) fn fit(
         known,
         summary,
     )
+    .map(|fit| (fit, matrix))
 }
