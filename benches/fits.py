@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,13 @@ import peers
 import polyad
 import tensorly
 from polyad.noise import Cauchy, Gaussian
+from tensorly import datasets
 from timing import Array, Cases, Rival, Row, baseline, command, label, ours
 
 SIZES = [((6, 7, 15), 2), ((140, 120, 90), 7)]
 SCALE = 0.25
 PEER_SECONDS = (1.0, 4.0)  # a peer gets 20 times our time, within these limits
+MEASURED_SECONDS = 10.0
 
 
 def problem(shape: tuple[int, ...], rank: int, scale: float = SCALE, **options: Any) -> Array:
@@ -86,6 +87,29 @@ def beside_l2(x: Array, rank: int, **options: Any) -> Row:
     return row(x, rank, lambda *_: baseline("our l2", partial(plain, loss="l2")), **options)
 
 
+def default_race(x: Array, rank: int, **options: Any) -> Row:
+    """The default fit, beside the peers' time to our least-squares answer."""
+    error = polyad.fit(x, rank, loss="l2", **options).relative_error
+    rival = peers.fastest(x, rank, options, error, MEASURED_SECONDS)
+    return row(x, rank, lambda *_: rival, loss="auto", **options)
+
+
+def measured() -> Cases:
+    """The data sets that TensorLy ships."""
+    kinetics = datasets.load_kinetic()
+    pines = datasets.load_indian_pines().tensor
+    for name, x, rank, options in [
+        ("serology", datasets.load_covid19_serology().tensor, 2, {}),
+        ("serology", datasets.load_covid19_serology().tensor, 4, {}),
+        ("IL-2 response", datasets.load_IL2data().tensor, 3, {}),
+        ("kinetics", np.where(kinetics.missing_values_position, np.nan, kinetics.tensor), 3, {}),
+        ("Indian Pines", pines, 3, {}),
+        ("Indian Pines", pines, 6, {}),
+        ("Indian Pines, nonneg", pines, 4, {"nonneg": True}),
+    ]:
+        yield f"{name} {label(x.shape, rank)}", partial(default_race, x, rank, **options)
+
+
 def least_squares() -> Cases:
     for shape, rank in SIZES:
         x, name = problem(shape, rank), label(shape, rank)
@@ -116,8 +140,6 @@ def least_squares() -> Cases:
     five = (9, 11, 10, 12, 8)
     yield f"noise as strong {label(five, 4)}", partial(race, problem(five, 4, 2.0), 4)
     yield "collinear 50×55×60 rank 4", partial(race, problem((50, 55, 60), 4, congruence=0.9), 4)
-    pines = Path(tensorly.__file__).parent / "datasets/data/Indian_pines_corrected.npy"
-    yield "Indian Pines rank 10", lambda: race(np.load(pines), 10)
     for shape, rank in [((8, 30, 12), 2), ((60, 120, 50), 4)]:
         for kind in ("unimodal", "smooth"):
             run = partial(race, spectra(shape, rank), rank, constraints={1: kind})

@@ -15,7 +15,7 @@ import warnings
 
 import scipy.stats
 from applications import applications
-from fits import least_squares, other_fits
+from fits import least_squares, measured, other_fits
 from timing import Cases, Row
 from tools import tools
 
@@ -40,15 +40,19 @@ def table(cases: Cases) -> list[Row]:
     return rows
 
 
+def summarise(races: list[Row]) -> None:
+    if ratios := [row.rival.seconds / row.python for row in races if row.rival.arrived]:
+        mean, median = scipy.stats.gmean(ratios), statistics.median(ratios)
+        print(f"\n{len(ratios)} finished races: geometric mean {mean:.1f}, median {median:.1f}")
+
+
 def main() -> None:
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        races = table(least_squares())
-        if ratios := [row.rival.seconds / row.python for row in races if row.rival.arrived]:
-            mean, median = scipy.stats.gmean(ratios), statistics.median(ratios)
-            print(f"\n{len(ratios)} finished races: geometric mean {mean:.1f}, median {median:.1f}")
+        for cases in (measured, least_squares):
+            summarise(table(cases()))
         for cases in (other_fits, tools, applications):
             table(cases())
 

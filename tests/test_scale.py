@@ -122,3 +122,15 @@ def test_ctrl_c_saves_a_model_that_the_command_goes_on_from(tmp_path):
     assert not polyad.load(tmp_path / "model.npz").converged
     command(*"fit x.npy -r 3 --init model.npz -o next.npz".split(), cwd=tmp_path)
     assert polyad.load(tmp_path / "next.npz").converged
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_the_memory_check_honours_the_address_space_limit():
+    script = (
+        "import numpy, polyad, resource;"
+        "used = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize();"
+        "resource.setrlimit(resource.RLIMIT_AS, (used + 2**31, -1));"
+        "polyad.fit(numpy.broadcast_to(1.0, (10**6, 5, 5)), 10, loss='l2')"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.returncode == 1 and "GB of memory" in ended.stderr

@@ -107,3 +107,35 @@ def test_two_slabs_that_are_alike_give_the_fit_of_one(gain, loss):
     x, least = np.stack([gain * slab, slab]), np.linalg.svd(slab)[1]
     fit = polyad.fit(x, 4, loss=loss)
     assert fit.relative_error < 1.02 * np.linalg.norm(least[4:]) / np.linalg.norm(least)
+
+
+def inexact(shape, seed):
+    """Many positive components of falling strength, of which a model takes only a few."""
+    rng = np.random.default_rng(seed)
+    factors = [rng.random((size, 25)) ** 3 for size in shape]
+    factors[0] *= 0.8 ** np.arange(25)
+    return compose(factors) + 0.002 * rng.normal(size=shape)
+
+
+@pytest.mark.parametrize("shape", [(60, 50, 40), (30, 9, 20, 25)])
+@pytest.mark.parametrize("nonneg", [False, True])
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_a_fit_of_misfit_ends_where_plain_sweeps_gain_nothing(shape, nonneg, gaps):
+    x = inexact(shape, 0)
+    x[np.random.default_rng(1).random(shape) < gaps] = np.nan
+    fit = polyad.fit(x, 4, loss="l2", nonneg=nonneg)
+    swept = polyad.fit(x, 4, loss="l2", nonneg=nonneg, init=fit, solver="als", max_iter=100, tol=0)
+    assert fit.converged and fit.relative_error < 1.0005 * swept.relative_error
+    own = np.sqrt(np.nansum((x - fit.to_tensor()) ** 2) / np.nansum(x**2))
+    assert fit.relative_error == pytest.approx(own, rel=1e-9)
+    assert all(np.diff(fit.history) <= 1e-12)
+    assert not nonneg or min(factor.min() for factor in fit.factors) >= 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_misfit_reaches_the_peers_best_minimum_in_few_passes_on_any_threads(seed):
+    x = inexact((60, 50, 40), seed)
+    peer = min(residual(x, parafac(x, 5, 300, "random", random_state=n)) for n in range(3))
+    fit = polyad.fit(x, 5, loss="l2")
+    assert residual(x, fit) < 1.001 * peer and fit.passes < 80
+    assert np.array_equal(polyad.fit(x, 5, loss="l2", threads=1).weights, fit.weights)

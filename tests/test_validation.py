@@ -39,6 +39,15 @@ def test_misfit_of_single_samples_adds_no_component(loss):
     assert found.evidence[5].held_out_error < found.evidence[2].held_out_error
 
 
+def test_a_few_unlike_samples_are_validated_in_halves_of_the_entries():
+    rng = np.random.default_rng(0)
+    factors = [rng.random((size, 12)) ** 2 for size in (8, 16, 18)]
+    factors[0] *= [1, 1, *[0.04] * 10]
+    factors[0][:, 1] = np.arange(8) == 3
+    found = polyad.select_rank(compose(factors), 4, nonneg=True)
+    assert found.rank > 1 and found.split_mode is None and "the entries" in found.reason
+
+
 def test_a_time_limit_and_too_low_a_maximum_are_told():
     assert "time limit" in polyad.select_rank(NOISY, 5, time_limit=0).warnings[0]
     assert "raise max_rank" in polyad.select_rank(NOISY, 2).warnings[0]
@@ -99,7 +108,7 @@ def test_preprocessing_holds_with_gaps_and_is_undone(center, scale, tmp_path):
     for mode in np.ravel(scale):
         others = tuple({0, 1, 2} - {mode})
         assert np.nanmean(data.values**2, others) == pytest.approx(1, abs=1e-6)
-    polyad.fit(data, 6, loss="l2").save(tmp_path / "model.npz")
+    polyad.fit(data, 6, loss="l2", starts=4).save(tmp_path / "model.npz")
     fit = pickle.loads(pickle.dumps(polyad.load(tmp_path / "model.npz")))
     assert np.nanstd(fit.residuals(x)) < 0.1 * np.nanstd(x)
     assert fit.residuals(data) == pytest.approx(x - fit.to_tensor(), nan_ok=True, abs=1e-9)

@@ -39,7 +39,7 @@ class RankSelection:
     _found: dict[str, Any] = field(compare=False)
     _text: str
     runner_up: int | None = None
-    split_mode: int = 0
+    split_mode: int | None = 0
 
     def __repr__(self) -> str:
         return "\n".join([self._text, *(f"warning: {text}" for text in self.warnings)])

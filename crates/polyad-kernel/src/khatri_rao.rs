@@ -61,19 +61,94 @@ pub(crate) fn khatri_rao<T: Field>(
                         shared.iter_mut().zip(factors[mode].row(index)).for_each(|(s, &a)| *s *= a);
                     }
                     let fast = &factors[side.modes[last]].values()[index[last] * rank..];
-                    let out = &mut out[run.start * rank..run.end * rank];
-                    in_groups!(rank, |first, SIZE| {
-                        let shared: [T; SIZE] = group(shared, first);
-                        for at in (0..run.len()).map(|row| row * rank + first) {
-                            let fast: [T; SIZE] = group(fast, at);
-                            out[at..at + SIZE]
-                                .copy_from_slice(&lanes::<T, SIZE>(|f| shared[f] * fast[f]));
-                        }
-                    });
+                    scale_rows(shared, fast, &mut out[run.start * rank..run.end * rank]);
                 },
             )
         },
     );
+}
+
+/// The Khatri-Rao product of two matrices. The rows of `fast` run fastest.
+pub fn row_products<T: Field>(slow: &Matrix<T>, fast: &Matrix<T>) -> Matrix<T> {
+    crate::compiled!(products_of as fn(&Matrix<T>, &Matrix<T>) -> Matrix<T>)(slow, fast)
+}
+
+fn products_of<T: Field>(slow: &Matrix<T>, fast: &Matrix<T>) -> Matrix<T> {
+    let mut out = Matrix::zeros(slow.rows() * fast.rows(), slow.columns());
+    vectorized(
+        #[inline(always)]
+        || {
+            for (at, out) in
+                out.values_mut().chunks_exact_mut(fast.values().len().max(1)).enumerate()
+            {
+                scale_rows(slow.row(at), fast.values(), out);
+            }
+        },
+    );
+    out
+}
+
+/// Fills `out` with the first rows of `fast`, each times `shared` entry by entry.
+#[inline(always)]
+fn scale_rows<T: Field>(shared: &[T], fast: &[T], out: &mut [T]) {
+    let rank = shared.len();
+    in_groups!(rank, |first, SIZE| {
+        let shared: [T; SIZE] = group(shared, first);
+        for (out, fast) in out.chunks_exact_mut(rank).zip(fast.chunks_exact(rank)) {
+            let fast: [T; SIZE] = group(fast, first);
+            out[first..first + SIZE].copy_from_slice(&lanes::<T, SIZE>(|f| shared[f] * fast[f]));
+        }
+    });
+}
+
+/// Contracts a node of a dimension tree down to its middle mode. Its rows are the indices of a slow,
+/// the middle and a fast mode in C order, and `slow` and `fast` are those modes' factors, if it has them.
+pub fn contract_node<T: Field>(
+    node: &Matrix<T>,
+    slow: Option<&Matrix<T>>,
+    fast: Option<&Matrix<T>>,
+) -> Matrix<T> {
+    type Contract<T> = fn(&Matrix<T>, Option<&Matrix<T>>, Option<&Matrix<T>>) -> Matrix<T>;
+    crate::compiled!(middle_of as Contract<T>)(node, slow, fast)
+}
+
+fn middle_of<T: Field>(
+    node: &Matrix<T>,
+    slow: Option<&Matrix<T>>,
+    fast: Option<&Matrix<T>>,
+) -> Matrix<T> {
+    let (rank, [outer, inner]) = (node.columns(), [slow, fast].map(|m| m.map_or(1, Matrix::rows)));
+    let mut out = Matrix::zeros(node.rows() / outer / inner, rank);
+    vectorized(
+        #[inline(always)]
+        || {
+            for (at, slab) in node.values().chunks_exact(node.values().len() / outer).enumerate() {
+                in_groups!(rank, |first, SIZE| {
+                    let shared: [T; SIZE] =
+                        slow.map_or([T::ONE; SIZE], |slow| group(slow.row(at), first));
+                    let rows = out.values_mut().chunks_exact_mut(rank);
+                    for (out, block) in rows.zip(slab.chunks_exact(inner * rank)) {
+                        let mut total: [T; SIZE] = group(block, first);
+                        if let Some(fast) = fast {
+                            total = [T::ZERO; SIZE];
+                            for (terms, fast) in
+                                block.chunks_exact(rank).zip(fast.values().chunks_exact(rank))
+                            {
+                                let [terms, fast] =
+                                    [group::<T, SIZE>(terms, first), group(fast, first)];
+                                total = lanes(|f| total[f] + terms[f] * fast[f].conj());
+                            }
+                        }
+                        let old: [T; SIZE] = group(out, first);
+                        out[first..first + SIZE].copy_from_slice(&lanes::<T, SIZE>(|f| {
+                            old[f] + total[f] * shared[f].conj()
+                        }));
+                    }
+                });
+            }
+        },
+    );
+    out
 }
 
 /// One task's share of a contraction that keeps some modes of one side.

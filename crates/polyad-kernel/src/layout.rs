@@ -209,5 +209,13 @@ pub(crate) fn in_c_order<T: Copy>(values: &[T], order: &[usize], shape: &[usize]
     let mut axes = vec![0; order.len()];
     order.iter().enumerate().for_each(|(at, &mode)| axes[mode] = at);
     let view = ndarray::ArrayViewD::from_shape(stored, values).expect("the lengths agree");
-    view.permuted_axes(axes).iter().copied().collect()
+    let mut sorted = Vec::with_capacity(values.len());
+    // A whole lane at a time, since an index of any length is slow to advance.
+    for lane in view.permuted_axes(axes).rows() {
+        match lane.as_slice() {
+            Some(lane) => sorted.extend_from_slice(lane),
+            None => sorted.extend(lane.iter().copied()),
+        }
+    }
+    sorted
 }

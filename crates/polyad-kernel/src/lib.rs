@@ -33,6 +33,7 @@ pub use block::Block;
 pub use chunk::Chunk;
 pub use compiled::Instances;
 pub use field::{Field, c32, c64};
+pub use khatri_rao::{contract_node, row_products};
 pub use linalg::{Linalg, Op};
 pub use loss::{Grouping, Penalty, PenaltyTable};
 pub use matrix::{Matrix, Rows};

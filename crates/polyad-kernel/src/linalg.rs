@@ -50,6 +50,8 @@ pub trait Linalg: Sized {
     fn orthonormal(matrix: &Matrix<Self>) -> Matrix<Self>;
     /// The inverse of a square matrix. It is not finite if the matrix is singular.
     fn inverse(matrix: &Matrix<Self>) -> Matrix<Self>;
+    /// The inverse of a Hermitian matrix, if each pivot is above `share` of its diagonal entry.
+    fn definite_inverse(matrix: &Matrix<Self>, share: f64) -> Option<Matrix<Self>>;
     /// `matrix⁻¹ right`, if the Hermitian matrix is positive definite. Reads the lower triangle.
     fn solve_definite(matrix: &Matrix<Self>, right: &Matrix<Self>) -> Option<Matrix<Self>>;
 }
@@ -164,6 +166,16 @@ macro_rules! linalg {
 
             fn inverse(matrix: &Matrix<Self>) -> Matrix<Self> {
                 owned(view(matrix.all()).partial_piv_lu().inverse().as_ref())
+            }
+
+            fn definite_inverse(matrix: &Matrix<Self>, share: f64) -> Option<Matrix<Self>> {
+                let factor = view(matrix.all()).llt(Side::Lower);
+                clear_upper_registers();
+                let factor = factor.ok()?;
+                let is_firm = |(at, own): (usize, f64)| {
+                    factor.L()[(at, at)].abs2() > (share * own).max(1e-290)
+                };
+                matrix.diagonal().enumerate().all(is_firm).then(|| owned(factor.inverse().as_ref()))
             }
 
             fn solve_definite(matrix: &Matrix<Self>, right: &Matrix<Self>) -> Option<Matrix<Self>> {

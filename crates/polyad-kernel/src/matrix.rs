@@ -341,27 +341,56 @@ impl<T: Field> Matrix<T> {
     /// row that the earlier ones explain to rounding is left out, with zeros in its place, so the
     /// result is always finite and solves consistent equations.
     pub fn semidefinite_inverse(&self) -> Self {
-        /// A pivot below this share of its diagonal entry is rounding error.
-        const DEPENDENT: f64 = 1e-14;
-        let size = self.rows;
-        let (mut out, mut pivot_row) = (self.clone(), vec![T::ZERO; size]);
-        for k in 0..size {
-            let pivot = out[(k, k)].re();
-            if pivot > DEPENDENT * self[(k, k)].re() && pivot > 1e-290 {
-                out[(k, k)] = T::ONE;
-                pivot_row
-                    .iter_mut()
-                    .zip(out.row(k))
-                    .for_each(|(to, from)| *to = from.scale(1.0 / pivot));
-            } else {
-                pivot_row.fill(T::ZERO);
-            }
-            for row in out.values.chunks_exact_mut(size) {
-                let factor = std::mem::take(&mut row[k]);
-                row.iter_mut().zip(&pivot_row).for_each(|(value, &p)| *value -= factor * p);
-            }
-            out.row_mut(k).copy_from_slice(&pivot_row);
-        }
-        out
+        crate::compiled!(sweep_pivots as fn(&Matrix<T>) -> Matrix<T>)(self)
     }
+}
+
+fn sweep_pivots<T: Field>(matrix: &Matrix<T>) -> Matrix<T> {
+    /// A pivot below this share of its diagonal entry is rounding error.
+    const DEPENDENT: f64 = 1e-14;
+    /// Rows are padded to whole vectors of this length.
+    const LANES: usize = 4;
+    /// From this size a blocked Cholesky factorisation is quicker.
+    const BLOCKED: usize = 48;
+    if matrix.rows >= BLOCKED
+        && let Some(inverse) = T::definite_inverse(matrix, DEPENDENT)
+    {
+        return inverse;
+    }
+    let (size, width) = (matrix.rows, matrix.rows.next_multiple_of(LANES).max(LANES));
+    let mut work = vec![T::ZERO; (size + 1) * width];
+    let (out, pivot_row) = work.split_at_mut(size * width);
+    for (at, row) in out.chunks_exact_mut(width).enumerate() {
+        row[..size].copy_from_slice(matrix.row(at));
+    }
+    let mut column = vec![T::ZERO; size];
+    crate::simd::vectorized(
+        #[inline(always)]
+        || {
+            for k in 0..size {
+                let pivot = out[k * width + k].re();
+                let is_free = pivot > DEPENDENT * matrix[(k, k)].re() && pivot > 1e-290;
+                for (factor, row) in column.iter_mut().zip(out.chunks_exact_mut(width)) {
+                    *factor = std::mem::take(&mut row[k]);
+                }
+                if is_free {
+                    out[k * width + k] = T::ONE;
+                    let pairs = pivot_row.iter_mut().zip(&out[k * width..]);
+                    pairs.for_each(|(to, from)| *to = from.scale(1.0 / pivot));
+                } else {
+                    pivot_row.fill(T::ZERO);
+                }
+                for (at, pivots) in pivot_row.as_chunks::<LANES>().0.iter().enumerate() {
+                    for (row, &factor) in out.chunks_exact_mut(width).zip(&column) {
+                        let values = &mut row.as_chunks_mut::<LANES>().0[at];
+                        (0..LANES).for_each(|n| values[n] -= factor * pivots[n]);
+                    }
+                }
+                out[k * width..][..width].copy_from_slice(pivot_row);
+            }
+        },
+    );
+    let mut values = Vec::with_capacity(size * size);
+    out.chunks_exact(width).for_each(|row| values.extend_from_slice(&row[..size]));
+    Matrix::from_vec(size, size, values)
 }

@@ -202,8 +202,13 @@ impl<T: Field> Sums<T> {
 }
 
 pub(crate) fn keep_largest<T: Field>(outliers: &mut Vec<Outlier<T>>, most: usize) {
-    outliers.sort_by(|a, b| b.size.total_cmp(&a.size).then(a.position.cmp(&b.position)));
-    outliers.truncate(most);
+    // Sizes are positive, so their bits are in order.
+    let key = |outlier: &Outlier<T>| (!outlier.size.to_bits(), outlier.position);
+    if outliers.len() > most {
+        outliers.select_nth_unstable_by_key(most, key);
+        outliers.truncate(most);
+    }
+    outliers.sort_unstable_by_key(key);
 }
 
 /// Why a pass failed.

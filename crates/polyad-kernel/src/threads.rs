@@ -42,35 +42,59 @@ impl Threads {
         if self.0 == 1 { 1 } else { self.0.min(*AVAILABLE) }
     }
 
-    /// `work(0)`, …, `work(tasks - 1)`, in order. The caller works too, so no time is lost while
-    /// the pool wakes.
+    /// `work(0)`, …, `work(tasks - 1)`, in order, for short tasks. The caller works too, so no time is
+    /// lost while the pool wakes.
     pub fn map<R: Send>(self, tasks: usize, work: impl Fn(usize) -> R + Sync) -> Vec<R> {
+        self.collect(tasks, work, Self::on_pool)
+    }
+
+    /// The same for long tasks. They get threads of their own, so that no pass waits behind them.
+    pub fn map_long<R: Send>(self, tasks: usize, work: impl Fn(usize) -> R + Sync) -> Vec<R> {
+        self.collect(tasks, work, Self::on_new_threads)
+    }
+
+    /// `run` calls its second argument on this thread and on as many helpers as its first says.
+    fn collect<R: Send>(
+        self,
+        tasks: usize,
+        work: impl Fn(usize) -> R + Sync,
+        run: fn(usize, &(dyn Fn() + Sync)),
+    ) -> Vec<R> {
         cancel::point();
         let work = |task| (cancel::point(), work(task)).1;
         if tasks <= 1 || self.count() == 1 {
             return (0..tasks).map(work).collect();
         }
-        let results = Mutex::new(Vec::with_capacity(tasks));
-        self.for_each(tasks, &|task| {
-            let result = work(task);
-            results.lock().expect("pushing does not panic").push((task, result));
+        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(tasks)));
+        run(self.count().min(tasks) - 1, &|| {
+            while let task = next.fetch_add(1, Ordering::Relaxed)
+                && task < tasks
+            {
+                // A task that unwinds leaves none for the other threads.
+                let result =
+                    catch_unwind(AssertUnwindSafe(|| work(task))).unwrap_or_else(|cause| {
+                        next.store(tasks, Ordering::Relaxed);
+                        resume_unwind(cause)
+                    });
+                results.lock().expect("pushing does not panic").push((task, result));
+            }
         });
         let mut results = results.into_inner().expect("pushing does not panic");
         results.sort_unstable_by_key(|(task, _)| *task);
         results.into_iter().map(|(_, result)| result).collect()
     }
 
-    fn for_each(self, tasks: usize, work: &(dyn Fn(usize) + Sync)) {
-        let Some(pool) = pool() else { return (0..tasks).for_each(work) };
-        let (next, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let drain = || {
-            while let task = next.fetch_add(1, Ordering::Relaxed)
-                && task < tasks
-            {
-                work(task);
-            }
-        };
-        let helpers = self.count().min(tasks) - 1;
+    fn on_new_threads(helpers: usize, drain: &(dyn Fn() + Sync)) {
+        std::thread::scope(|scope| {
+            // If the system refuses a thread, the others do its share.
+            (0..helpers).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, drain)));
+            drain();
+        });
+    }
+
+    fn on_pool(helpers: usize, drain: &(dyn Fn() + Sync)) {
+        let Some(pool) = pool() else { return drain() };
+        let finished = AtomicUsize::new(0);
         pool.1.in_place_scope(|scope| {
             for _ in 0..helpers {
                 scope.spawn(|_| {
@@ -79,10 +103,7 @@ impl Threads {
                     pool.1.spawn(linger);
                 });
             }
-            if let Err(unwinding) = catch_unwind(AssertUnwindSafe(drain)) {
-                next.store(tasks, Ordering::Relaxed);
-                resume_unwind(unwinding);
-            }
+            drain();
             let start = Instant::now();
             while finished.load(Ordering::Relaxed) < helpers && start.elapsed() < SPIN {
                 std::thread::yield_now();
@@ -110,4 +131,24 @@ fn pool() -> Option<Arc<(u32, ThreadPool)>> {
     // A pool inherited through a fork has no threads, and dropping it would signal them.
     std::mem::forget(POOL.swap(Some(pool.clone())).filter(|old| old.0 != process));
     Some(pool)
+}
+
+#[test]
+fn a_short_map_does_not_wait_for_a_long_one() {
+    let (started, is_over) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            Threads::ALL.map_long(Threads::ALL.count(), |_| {
+                started.fetch_add(1, Ordering::SeqCst);
+                while is_over.load(Ordering::SeqCst) == 0 {
+                    std::thread::yield_now();
+                }
+            })
+        });
+        while started.load(Ordering::SeqCst) < Threads::ALL.count() {
+            std::thread::yield_now();
+        }
+        assert_eq!(Threads::ALL.map(3, |task| task), [0, 1, 2]);
+        is_over.store(1, Ordering::SeqCst);
+    });
 }

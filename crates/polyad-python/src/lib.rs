@@ -18,6 +18,10 @@ mod theory;
 
 use pyo3::prelude::*;
 
+/// A fit of a small array spends a fifth of its time in the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs the command line, and returns its exit status.
 #[pyfunction]
 fn main(py: Python<'_>, words: Vec<std::ffi::OsString>) -> u8 {

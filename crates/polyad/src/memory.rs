@@ -20,6 +20,7 @@ pub fn check(what: &str, bytes: f64) -> Result<()> {
     let Ok(mut system) = System::new() else { return Ok(()) };
     system.refresh_memory();
     let allowed = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+    let allowed = allowed.min(address_space_left(&mut system).unwrap_or(u64::MAX));
     let available =
         system.available_memory().saturating_add(system.free_swap()).min(allowed) as f64;
     let [needed, left] = [bytes, available].map(|bytes| text::number(bytes / 1e9));
@@ -28,6 +29,20 @@ pub fn check(what: &str, bytes: f64) -> Result<()> {
         "{what} needs about {needed} GB of memory, and {left} GB are available"
     );
     Ok(())
+}
+
+/// What `ulimit -v` leaves this process, if it is set. Only Linux enforces it.
+#[cfg(target_os = "linux")]
+fn address_space_left(system: &mut System) -> Option<u64> {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::As).current?;
+    let own = sysinfo::get_current_pid().ok()?;
+    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[own]), false);
+    Some(limit.saturating_sub(system.process(own)?.virtual_memory()))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn address_space_left(_: &mut System) -> Option<u64> {
+    None
 }
 
 /// The bytes that a fit takes beside its data. `by_row` is for a solver with a Gram matrix a row.

@@ -90,6 +90,8 @@ pub const CROWDED: f64 = 0.12;
 /// spread over the data, and on a few entries. The second also gains the costs of some outliers.
 pub const CHANCE_GAIN: [f64; 2] = [2.6, 1.25];
 pub const CHANCE_OUTLIERS: f64 = 3.0;
+/// Giving up on a slab always helps the others a little. It must divide their cost by this.
+pub const SLAB_PRICE: f64 = 2.0;
 /// Components with columns this alike can mix freely, which hides that one of them is a spike.
 pub const TWINS: f64 = 0.98;
 /// A search ends when its best minimum was reached this often.
@@ -98,6 +100,6 @@ pub const AGREEMENT: usize = 3;
 pub const MOST_STARTS: usize = 16;
 /// Entries times rank that all random starts may have together: on a core, and on the data. Each
 /// is a few tens of milliseconds.
-pub const BUDGET: [f64; 2] = [3e7, 3e6];
+pub const BUDGET: [f64; 2] = [4e6, 3e6];
 /// Below this share of observed entries, a core of the zero-filled data is a poor guide.
 pub const SPARSE: f64 = 0.75;

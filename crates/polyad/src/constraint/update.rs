@@ -10,12 +10,33 @@ use crate::optim::normal::{self, Grams};
 
 /// Rounds over the columns end when a round moves this share of what the first did, squared.
 const SETTLED: f64 = 1e-3;
-const MOST_ROUNDS: usize = 12;
+const MOST_ROUNDS: usize = 4;
+/// Rounds of an orthogonal update under weights.
+const POLAR_ROUNDS: usize = 12;
 /// A column that its constraint would wipe out keeps this share of its size, so that the other
 /// modes can turn the component to some use.
 const SPARK: f64 = 1e-9;
 /// A row without data weighs this share of the heaviest.
 const FAINT: f64 = 1e-10;
+
+/// Rows that are updated together, in registers.
+const LANES: usize = 8;
+
+/// The transpose, with zeros that fill its rows up to whole groups of lanes.
+fn in_lanes<T: Field>(matrix: &Matrix<T>) -> Matrix<T> {
+    let width = matrix.rows().next_multiple_of(LANES);
+    let mut out = Matrix::zeros(matrix.columns(), width);
+    for (row, values) in matrix.values().chunks_exact(matrix.columns()).enumerate() {
+        out.values_mut().chunks_exact_mut(width).zip(values).for_each(|(to, &from)| to[row] = from);
+    }
+    out
+}
+
+#[inline(always)]
+fn lanes<T: Field>(matrix: &Matrix<T>, row: usize, group: usize) -> [T; LANES] {
+    let first = row * matrix.columns() + group * LANES;
+    matrix.values()[first..first + LANES].try_into().expect("the lengths agree")
+}
 
 impl<T: Field> Rule<T> {
     /// Lowers the cost of the normal equations over the factors that keep this rule.
@@ -38,69 +59,90 @@ impl<T: Field> Rule<T> {
             return orthogonal(grams, right, factor);
         }
         let (rows, rank) = (factor.rows(), factor.columns());
-        let (mut columns, right) = (factor.transpose(), right.transpose());
+        let (mut columns, right) = (in_lanes(factor), in_lanes(right));
         // Row f × rank + g holds Γ[g, f] of each row, or of all.
         let entries = grams.by_entry(rank);
-        let mut weights = Matrix::zeros(rank, rows);
+        let each = matches!(grams, Grams::PerRow(_)).then(|| in_lanes(&entries.transpose()));
+        let (width, mut weights) = (columns.columns(), Matrix::zeros(rank, columns.columns()));
+        let mut inverses = weights.clone();
         for f in 0..rank {
             let own = entries.row(f * rank + f);
             let least = FAINT * own.iter().map(|weight| weight.re()).fold(1e-280, f64::max);
-            weights
-                .row_mut(f)
-                .iter_mut()
-                .zip(own.iter().cycle())
-                .for_each(|(weight, own)| *weight = own.re().max(least));
+            let (weights, inverses) = (weights.row_mut(f), inverses.row_mut(f));
+            weights.fill(own[0].re().max(least));
+            inverses.fill(weights[0].recip());
+            for (row, own) in own.iter().enumerate().skip(1) {
+                weights[row] = own.re().max(least);
+                inverses[row] = weights[row].recip();
+            }
         }
-        let inverses = weights.map(f64::recip);
-        let (mut target, mut changes) = (vec![T::ZERO; rows], Matrix::zeros(rank, rows));
-        let mut first = None;
+        let (mut target, mut first) = (vec![T::ZERO; width], None);
         for _ in 0..MOST_ROUNDS {
+            let mut moved = [0.0; LANES];
             vectorized(
                 #[inline(always)]
                 || {
                     for f in self.known.columns()..rank {
-                        target.copy_from_slice(right.row(f));
-                        for g in 0..rank {
-                            let terms = target.iter_mut().zip(columns.row(g));
-                            match *entries.row(f * rank + g) {
-                                [shared] => {
-                                    terms.for_each(|(target, &other)| *target -= other * shared)
-                                }
-                                ref each => terms
-                                    .zip(each)
-                                    .for_each(|((target, &other), &own)| *target -= other * own),
-                            }
-                        }
-                        let old = columns.row_mut(f);
-                        for ((target, &old), &inverse) in
-                            target.iter_mut().zip(&*old).zip(inverses.row(f))
+                        let shared = &entries.values()[f * rank..][..rank];
+                        for (at, target) in target.as_chunks_mut::<LANES>().0.iter_mut().enumerate()
                         {
-                            *target = old + target.scale(inverse);
+                            let mut misfit = lanes(&right, f, at);
+                            match &each {
+                                None => {
+                                    for (g, &own) in shared.iter().enumerate() {
+                                        let other = lanes(&columns, g, at);
+                                        (0..LANES).for_each(|n| misfit[n] -= other[n] * own);
+                                    }
+                                }
+                                Some(each) => {
+                                    for g in 0..rank {
+                                        let (other, own) =
+                                            (lanes(&columns, g, at), lanes(each, f * rank + g, at));
+                                        (0..LANES).for_each(|n| misfit[n] -= other[n] * own[n]);
+                                    }
+                                }
+                            }
+                            let (old, inverse) = (lanes(&columns, f, at), lanes(&inverses, f, at));
+                            (0..LANES)
+                                .for_each(|n| target[n] = old[n] + misfit[n].scale(inverse[n]));
                         }
                         if let Some(threshold) = thresholds.get(f) {
-                            for (target, inverse) in target.iter_mut().zip(inverses.row(f)) {
+                            for (target, inverse) in target[..rows].iter_mut().zip(inverses.row(f))
+                            {
                                 *target = target
                                     .scale((1.0 - threshold * inverse / target.abs()).max(0.0));
                             }
                         }
-                        self.project(&mut target, weights.row(f), old);
-                        for ((change, old), &new) in
-                            changes.row_mut(f).iter_mut().zip(old).zip(&target)
+                        self.project(
+                            &mut target[..rows],
+                            &weights.row(f)[..rows],
+                            &columns.row(f)[..rows],
+                        );
+                        let old = columns.row_mut(f).as_chunks_mut::<LANES>().0;
+                        for (at, (old, new)) in
+                            old.iter_mut().zip(target.as_chunks::<LANES>().0).enumerate()
                         {
-                            *change = (new - std::mem::replace(old, new)).abs2();
+                            let weight = lanes(&weights, f, at);
+                            (0..LANES)
+                                .for_each(|n| moved[n] += weight[n] * (new[n] - old[n]).abs2());
+                            *old = *new;
                         }
                     }
                 },
             );
-            let moved = changes.dot(&weights);
+            let moved: f64 = moved.iter().sum();
             if moved <= SETTLED * *first.get_or_insert(moved) {
                 break;
             }
         }
-        *factor = columns.transpose();
+        for (row, loadings) in factor.values_mut().chunks_exact_mut(rank).enumerate() {
+            let column = columns.values().chunks_exact(width).map(|column| column[row]);
+            loadings.iter_mut().zip(column).for_each(|(loading, new)| *loading = new);
+        }
     }
 
     /// Replaces `target` by the nearest column, under `weights`, that keeps the rule.
+    #[inline(always)]
     pub fn project(&self, target: &mut [T], weights: &[f64], old: &[T]) {
         let shape = |values: &mut [f64], weights: &[f64]| {
             if self.unimodal {
@@ -147,7 +189,7 @@ fn orthogonal<T: Field>(grams: &Grams<T>, right: &Matrix<T>, factor: &mut Matrix
     let bounds: Vec<f64> = (0..rank)
         .map(|f| (0..entries.columns()).map(|row| reach(f, row)).fold(0.0, f64::max))
         .collect();
-    for _ in 0..if shared { 1 } else { MOST_ROUNDS } {
+    for _ in 0..if shared { 1 } else { POLAR_ROUNDS } {
         let mut pull = right.clone();
         if !shared {
             pull.add_scaled(-1.0, &grams.apply(factor));

@@ -16,7 +16,7 @@ pub fn batch<R: Send>(
     job: impl Fn(usize) -> Result<R> + Sync,
 ) -> Vec<Result<R>> {
     let stopped = || stop.is_some_and(|stop| stop.load(Ordering::Relaxed));
-    Threads::at_most(threads).map(count, |number| {
+    Threads::at_most(threads).map_long(count, |number| {
         if stopped() { Err(Error::Source("the work was interrupted".into())) } else { job(number) }
     })
 }

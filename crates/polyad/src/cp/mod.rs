@@ -12,5 +12,6 @@ pub(crate) mod result;
 pub(crate) mod search;
 pub(crate) mod solve;
 pub(crate) mod start;
+pub(crate) mod subspace;
 pub(crate) mod uniqueness;
 pub(crate) mod validate;

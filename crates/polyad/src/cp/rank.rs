@@ -6,9 +6,9 @@ use polyad_kernel::{Field, c64};
 use serde::{Deserialize, Serialize};
 
 use crate::cp::diagnose::{diverging, recurring_outliers};
-use crate::cp::search::{Ladder, Rung};
+use crate::cp::search::{Half, Ladder, Rung};
 use crate::cp::validate::{agreement, halves};
-use crate::source::Source;
+use crate::source::{HoldOut, Source};
 use crate::{Error, Observer, Options, Result, StopReason, require};
 
 /// Beside misfit, it must explain this share of the held-out cost that lower ranks leave.
@@ -66,8 +66,8 @@ pub struct RankSelection {
     pub warnings: Vec<String>,
     /// Another rank that the evidence nearly supports.
     pub runner_up: Option<usize>,
-    /// The mode that was split in halves.
-    pub split_mode: usize,
+    /// The mode that was split in halves, or none if the entries were.
+    pub split_mode: Option<usize>,
 }
 
 impl std::fmt::Display for RankSelection {
@@ -174,15 +174,21 @@ impl Options {
 
         let is_misfit = rungs[top].is_misfit;
         let (wanted, splits) = if is_misfit { (0..=top, SPLITS) } else { (top..=top, 1) };
-        let mut split = |mode: usize, evidence: &mut [Evidence]| -> Result<()> {
+        let mut split = |mode: Option<usize>, evidence: &mut [Evidence]| -> Result<()> {
             for at in wanted.clone() {
                 let (mut worst, is_possible) =
-                    (1.0_f64, shape[mode] >= 4 && ladder.stop().is_none());
+                    (1.0_f64, mode.is_none_or(|mode| shape[mode] >= 4) && ladder.stop().is_none());
                 let pair = (&rungs[at], rungs[..at].last().filter(|_| is_misfit));
                 for number in (0..splits).filter(|_| is_possible) {
-                    let [first, second] = halves(shape[mode], number, self.seed)
-                        .map(|inside| ladder.half(pair, mode, &inside));
-                    worst = worst.min(agreement(&first?, &second?, Some(mode))?);
+                    let seed = self.seed.wrapping_add(1 + number as u64);
+                    let both = match mode {
+                        Some(mode) => halves(shape[mode], number, self.seed)
+                            .map(|inside| Half::Slabs(mode, inside)),
+                        None => [false, true]
+                            .map(|inverted| Half::Entries(HoldOut { seed, share: 0.5, inverted })),
+                    };
+                    let [first, second] = both.map(|half| ladder.half(pair, half));
+                    worst = worst.min(agreement(&first?, &second?, mode)?);
                     if worst < 1.0 - CLOSE * (1.0 - RECURRING) {
                         break;
                     }
@@ -191,11 +197,11 @@ impl Options {
             }
             Ok(())
         };
-        let mut split_mode = 0;
+        let mut split_mode = Some(0);
         split(split_mode, &mut evidence)?;
         let longest = (0..shape.len()).rev().max_by_key(|&mode| shape[mode]).unwrap_or(0);
-        if is_misfit && shape[0] < FEW_SAMPLES && longest > 0 && recurring(&evidence, 1.0) == 0 {
-            split_mode = longest;
+        if is_misfit && shape[0] < FEW_SAMPLES && recurring(&evidence, 1.0, split_mode) == 0 {
+            split_mode = Some(longest).filter(|&mode| shape[mode] >= FEW_SAMPLES);
             split(split_mode, &mut evidence)?;
         }
 
@@ -221,16 +227,20 @@ fn gain(evidence: &[Evidence], at: usize) -> f64 {
 }
 
 /// The place of the highest rank whose components recur. The less a rank explains, the more closely
-/// they must: halves may differ by its gain, times the `leniency`.
-fn recurring(evidence: &[Evidence], leniency: f64) -> usize {
+/// they must: halves may differ by its gain, times the `leniency`. Halves of the entries, unlike those
+/// of a `mode`, share their misfit and agree more easily, so there every lower rank must recur too.
+fn recurring(evidence: &[Evidence], leniency: f64, mode: Option<usize>) -> usize {
+    let agrees = |at: usize| {
+        let allowed = leniency * gain(evidence, at).min(1.0 - RECURRING);
+        evidence[at].split_half.is_some_and(|agreement| 1.0 - agreement < allowed)
+    };
     let recurs = |&at: &usize| {
         let gain = gain(evidence, at);
-        let allowed = leniency * gain.min(1.0 - RECURRING);
         let before = (evidence[at - 1].held_out_error / evidence[0].held_out_error).powi(2);
         let scree = before.powf(SCREE / (at - 1).max(1) as f64).max(STEEP);
         leniency * gain > WORTHWHILE.max(1.0 - scree)
             && !evidence[at].diverging
-            && evidence[at].split_half.is_some_and(|agreement| 1.0 - agreement < allowed)
+            && (if mode.is_some() { at } else { 1 }..=at).all(agrees)
     };
     (1..evidence.len()).rfind(recurs).unwrap_or(0)
 }
@@ -242,13 +252,22 @@ fn is_open(RankSelection { rank, evidence, .. }: &RankSelection, is_misfit: bool
     chosen == last || (is_misfit && is_unabated())
 }
 
-fn recommend(evidence: Vec<Evidence>, top: usize, is_misfit: bool, mode: usize) -> RankSelection {
+fn recommend(
+    evidence: Vec<Evidence>,
+    top: usize,
+    is_misfit: bool,
+    mode: Option<usize>,
+) -> RankSelection {
     let is_split = is_misfit && evidence.iter().any(|found| found.split_half.is_some());
-    let chosen = if is_split { recurring(&evidence, 1.0) } else { top };
+    let chosen = if is_split { recurring(&evidence, 1.0, mode) } else { top };
     let fall = 100.0 * (1.0 - (1.0 - gain(&evidence, chosen)).sqrt());
     let lowers = format!("it lowers the held-out error by {fall:.*}%", usize::from(fall < 10.0));
     let (mut reason, second) = if is_split {
-        let halves = if mode == 0 { "the samples".into() } else { format!("mode {mode}") };
+        let halves = match mode {
+            Some(0) => "the samples".into(),
+            Some(mode) => format!("mode {mode}"),
+            None => "the entries".into(),
+        };
         let reason = match evidence[chosen].split_half.filter(|_| chosen > 0) {
             Some(agreement) => format!(
                 "{lowers}, its components recur in halves of {halves} (congruence {agreement:.3}), and higher ranks add little or do not recur"
@@ -257,7 +276,7 @@ fn recommend(evidence: Vec<Evidence>, top: usize, is_misfit: bool, mode: usize) 
                 "higher ranks add little, or their components do not recur in halves of {halves}"
             ),
         };
-        let others = [CLOSE, 1.0 / CLOSE].map(|leniency| recurring(&evidence, leniency));
+        let others = [CLOSE, 1.0 / CLOSE].map(|leniency| recurring(&evidence, leniency, mode));
         (reason, others.into_iter().find(|&other| other != chosen && other > 0))
     } else {
         let reason = match (chosen, is_misfit) {

@@ -1,8 +1,12 @@
 //! Multilinear algebra on factor matrices and small dense tensors in C order.
 
+use std::borrow::Cow;
+
 pub use polyad_kernel::Matrix;
 #[doc(hidden)]
 pub use polyad_kernel::{Linalg, Op, Rows, batch, mix, simd, unravel};
+
+use polyad_kernel::{contract_node, row_products};
 
 use crate::{Field, Result, require};
 
@@ -19,16 +23,33 @@ pub fn check_khatri_rao<T: Field>(factors: &[Matrix<T>]) -> Result<()> {
 
 /// The Khatri-Rao (column-wise Kronecker) product. The last factor's row index runs fastest.
 pub fn khatri_rao<T: Field>(factors: &[Matrix<T>]) -> Matrix<T> {
-    let rank = factors.first().map_or(0, Matrix::columns);
-    factors.iter().fold(Matrix::filled(1, rank, T::ONE), |slow, fast| {
-        let mut values = Vec::with_capacity(slow.rows() * fast.rows() * rank);
-        for i in 0..slow.rows() {
-            for j in 0..fast.rows() {
-                values.extend(slow.row(i).iter().zip(fast.row(j)).map(|(&a, &b)| a * b));
-            }
+    match factors {
+        [] => Matrix::zeros(1, 0),
+        [factor] => factor.clone(),
+        [first, second, rest @ ..] => {
+            rest.iter().fold(row_products(first, second), |slow, fast| row_products(&slow, fast))
         }
-        Matrix::from_vec(slow.rows() * fast.rows(), rank, values)
-    })
+    }
+}
+
+/// The Khatri-Rao product, if there are factors. A single one is not copied.
+pub(crate) fn joined<T: Field>(factors: &[Matrix<T>]) -> Option<Cow<'_, Matrix<T>>> {
+    match factors {
+        [] => None,
+        [factor] => Some(Cow::Borrowed(factor)),
+        _ => Some(Cow::Owned(khatri_rao(factors))),
+    }
+}
+
+/// Contracts a node of the dimension tree, which keeps the modes of `factors`, down to one of them.
+pub(crate) fn leaf<T: Field>(node: &Matrix<T>, factors: &[Matrix<T>], mode: usize) -> Matrix<T> {
+    let (slow, fast) = (joined(&factors[..mode]), joined(&factors[mode + 1..]));
+    contract_node(node, slow.as_deref(), fast.as_deref())
+}
+
+/// A model in the coordinates of orthonormal `bases`.
+pub(crate) fn lower<T: Field>(bases: &[Matrix<T>], factors: &[Matrix<T>]) -> Vec<Matrix<T>> {
+    bases.iter().zip(factors).map(|(basis, factor)| basis.adjoint_times(factor)).collect()
 }
 
 /// The tensor `Σ_f a_f ∘ b_f ∘ …`, in C order.

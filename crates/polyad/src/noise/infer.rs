@@ -51,7 +51,11 @@ impl<T: Field> NoiseModel<T> {
         let weights = Objective { slab_weights: weights, ..Objective::SQUARED };
         let mut sampled = Sampled::new(problem, model, &weights);
         if assumed.loss != Loss::Auto {
-            return Estimator { problem, assumed, model }.named(&sampled, weights, &used.penalty);
+            let found =
+                Estimator { problem, assumed, model }.named(&sampled, weights, &used.penalty)?;
+            let structure =
+                last.filter(|last| last.has_structure()).and_then(|last| last.structure);
+            return Ok(Self { structure, ..found });
         }
         let is_uneven = used.follows_the_model()
             || used.slab_weights != last.map_or(Vec::new(), |last| last.levels.corrupt_weights());

@@ -9,12 +9,14 @@ use polyad_kernel::{Field, Matrix, Penalty, Variance};
 
 use super::choose::{self, Choice};
 use super::levels::Levels;
-use super::{Growth, Inspection, Noise, NoiseKind, Objective, Residuals, Structure};
+use super::{
+    Growth, Inspection, Noise, NoiseKind, Objective, Residuals, Structure, parameter_share,
+};
 use crate::Result;
 use crate::algebra::energy_shares;
 use crate::source::problem::Problem;
 use crate::source::{Emit, Pass, Reduction};
-use crate::tuning::{NOTICEABLE, SPIKY};
+use crate::tuning::{CROWDED, GRID_CELLS, NOTICEABLE, SPIKY};
 
 /// What the residuals of one model show, in the problem's units.
 #[derive(Clone)]
@@ -41,6 +43,31 @@ pub(crate) struct NoiseModel<T: Field> {
 impl<T: Field> NoiseModel<T> {
     pub fn is_misfit(&self) -> bool {
         self.choice.noise.law == NoiseKind::Uneven
+    }
+
+    /// Whether the residuals are misfit, or would be called so if the loss had not been named.
+    pub(super) fn has_structure(&self) -> bool {
+        self.is_misfit() || self.structure.is_some_and(|structure| structure.is_significant(false))
+    }
+
+    /// Whether that structure is surely the data's own. Beside spikes it may be a poor start's, and
+    /// with many parameters a swamp's.
+    pub fn is_inexact(&self, problem: &Problem<'_, T>) -> bool {
+        let share = parameter_share(problem, self.inspection.factors[0].columns());
+        self.has_structure() && !self.is_spiky(problem) && share <= CROWDED
+    }
+
+    /// Looks for structure in the residuals of a minimum of `used`, if the estimate has not.
+    pub fn test_structure(&mut self, problem: &Problem<'_, T>, used: &Objective<T>) -> Result<()> {
+        for &cells in &GRID_CELLS[..2] {
+            let is_new =
+                self.structure.is_none_or(|known| known.cells < cells.min(problem.observed as f64));
+            if is_new && !self.has_structure() && !self.is_exact() {
+                let model = &self.inspection.factors;
+                self.structure = Some(Structure::measure(problem, used, model, cells)?);
+            }
+        }
+        Ok(())
     }
 
     /// Whether one more component might explain half of what is left.

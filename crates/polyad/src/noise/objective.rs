@@ -150,6 +150,11 @@ impl<T: Field> Objective<T> {
         *self == Self::SQUARED && problem.is_plain()
     }
 
+    /// The same, but for the prior.
+    pub fn is_even(&self, problem: &Problem<'_, T>) -> bool {
+        Self { shrinkage: self.shrinkage, ..Self::SQUARED } == *self && problem.is_plain()
+    }
+
     /// The part of `cost` that ordinary residuals make up.
     pub fn ordinary(&self, problem: &Problem<'_, T>, cost: f64) -> f64 {
         cost.min(0.5 * self.typical * (problem.observed * T::PARTS as u64) as f64)

@@ -42,6 +42,9 @@ pub(crate) struct Problem<'a, T: Field> {
     pub original: bool,
     /// The free parameters of a model that only has the values of the PARAFAC factors in a pass.
     pub parameters: Option<usize>,
+    /// Of a core whose models stay in the data's coordinates, where constraints live: its bases.
+    /// Only alternating least squares reads them.
+    pub bases: &'a [Matrix<T>],
     /// The entries that the sample should have.
     wanted: u64,
     passes: AtomicUsize,
@@ -69,6 +72,7 @@ impl<'a, T: Field> Problem<'a, T> {
             coverage: Vec::new(),
             counts: Vec::new(),
             original: false,
+            bases: &[],
             parameters: None,
             wanted: 0,
             passes: AtomicUsize::new(0),

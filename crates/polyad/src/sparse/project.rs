@@ -13,7 +13,7 @@ use crate::optim::observer::Monitor;
 use crate::{Constraint, Fit, Loss, Observer, Options, Projection, Result, Tensor, require, text};
 
 /// Each row's problem is convex and small, so it is solved closely.
-const GOAL: Goal = Goal { tolerance: 1e-10, iterations: 2000, daring: 0.0 };
+const GOAL: Goal = Goal { tolerance: 1e-10, iterations: 2000, daring: 0.0, to_beat: f64::INFINITY };
 
 impl Fit<f64> {
     /// [`Fit::projection`] for a [`Sparse`](crate::Sparse) tensor, under this fit's loss.

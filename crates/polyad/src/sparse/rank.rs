@@ -136,5 +136,5 @@ fn select(
         None => (chosen + 1 == costs.len()).then(|| crate::cp::rank::STILL_OPEN.into()),
     };
     let (rank, warnings) = (evidence[chosen].rank, warning.into_iter().collect());
-    Ok(RankSelection { rank, reason, evidence, warnings, runner_up: None, split_mode: 0 })
+    Ok(RankSelection { rank, reason, evidence, warnings, runner_up: None, split_mode: None })
 }

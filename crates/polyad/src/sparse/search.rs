@@ -108,6 +108,7 @@ impl<'a> Fitter<'a> {
             tolerance: options.tol.or(options.change_tol.map(|_| 0.0)).unwrap_or(usual),
             iterations: options.max_iter.unwrap_or(MOST_SWEEPS),
             daring: 0.0,
+            to_beat: f64::INFINITY,
         }
     }
 

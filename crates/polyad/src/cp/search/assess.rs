@@ -50,6 +50,13 @@ impl<T: Field> Rung<T> {
     }
 }
 
+/// One half of the data.
+pub(crate) enum Half {
+    /// For each slab of a mode, whether it is inside.
+    Slabs(usize, Vec<bool>),
+    Entries(HoldOut),
+}
+
 /// How well a model predicts the entries that it has not seen.
 #[derive(Clone, Copy)]
 pub(crate) struct HeldOut {
@@ -236,9 +243,22 @@ impl<'a, T: Field> Ladder<'a, T> {
         Ok(Some(both).filter(|both| both.iter().all(|value| value.is_finite())))
     }
 
-    /// The model of the rank of `rung` when only the slabs of `mode` that are `inside` count. Given
-    /// the rung `below`, the half also looks for a further component of its own.
-    pub fn half(
+    /// The model of the rank of `rung` when only a `half` of the data counts. Given the rung `below`,
+    /// the half also looks for a further component of its own.
+    pub fn half(&mut self, rungs: (&Rung<T>, Option<&Rung<T>>), half: Half) -> Result<Model<T>> {
+        match half {
+            Half::Slabs(mode, inside) => self.weighed(rungs, mode, &inside),
+            Half::Entries(hold_out) => {
+                let usual = self.0.problem.reading.hold_out.replace(hold_out);
+                let model = self.weighed(rungs, 0, &vec![true; self.0.problem.shape()[0]]);
+                self.0.problem.reading.hold_out = usual;
+                model
+            }
+        }
+    }
+
+    /// The same when only the slabs of `mode` that are `inside` count.
+    fn weighed(
         &mut self,
         (rung, below): (&Rung<T>, Option<&Rung<T>>),
         mode: usize,

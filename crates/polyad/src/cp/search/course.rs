@@ -12,7 +12,9 @@ use crate::multilinear::model::rotate_to_svd;
 use crate::noise::{Approach, Assumptions, NoiseModel, Objective};
 use crate::optim::search::stop;
 use crate::optim::trace::{Attempt, Fate, Trace};
-use crate::tuning::{AGREEMENT, BUDGET, LEG, LOOSE, MOST_STARTS, NOTICEABLE, SPARSE, SWAMPED};
+use crate::tuning::{
+    AGREEMENT, BUDGET, LEG, LOOSE, MOST_STARTS, NOTICEABLE, QUICK, SLAB_PRICE, SPARSE, SWAMPED,
+};
 use crate::{Loss, Result, StopReason};
 
 /// The best candidate so far, and how it came about.
@@ -68,7 +70,7 @@ impl<T: Field> Fitter<'_, T> {
         Ok(Candidate { run, used: Objective::SQUARED, noise })
     }
 
-    fn situation(&self, best: Option<&Judged<T>>) -> Situation {
+    pub(super) fn situation(&self, best: Option<&Judged<T>>) -> Situation {
         let (problem, rank) = (&self.problem, self.options.rank);
         let describe = |best: &Judged<T>| {
             let noise = &best.candidate.noise;
@@ -79,6 +81,7 @@ impl<T: Field> Fitter<'_, T> {
                 has_converged: best.has_converged,
                 has_outliers: noise.is_spiky(problem),
                 has_growth: noise.metric.variance.is_some(),
+                is_outweighed: self.is_outweighed(&best.candidate.run),
                 has_lone: noise.may_lack_a_component()
                     && !noise.is_tied
                     && best.components.iter().any(components::Component::is_lone),
@@ -130,7 +133,7 @@ impl<T: Field> Fitter<'_, T> {
                 }
                 let evidence =
                     evidence.insert(evidence.map_or_else(|| self.evidence(best, arrivals), Ok)?);
-                evidence.arrivals = arrivals;
+                evidence.arrivals = evidence.arrivals.max(arrivals);
                 if let Some(reason) = stop(evidence, &self.options.without) {
                     return Ok(reason);
                 }
@@ -174,6 +177,11 @@ impl<T: Field> Fitter<'_, T> {
         let is_free =
             best.has_spare && self.options.tol.is_none() && self.options.change_tol.is_none();
         let idle = (0.3 * LOOSE * self.noise_share() / self.options.rank as f64).min(1e-4);
+        let goal = if best.candidate.noise.is_inexact(&self.problem) {
+            self.beside_misfit(goal)
+        } else {
+            goal
+        };
         Goal { tolerance: if is_free { goal.tolerance.max(idle) } else { goal.tolerance }, ..goal }
     }
 
@@ -186,6 +194,23 @@ impl<T: Field> Fitter<'_, T> {
             let candidate = match (course, &record.best) {
                 (Course::Under(objective), _) => {
                     self.settle(run, objective, None, Some(leg), goal)?
+                }
+                (Course::Alone, Some(best)) if row.start == Start::Isolating => {
+                    // A few steps show whether the others can gain the slab's price.
+                    let rough = self.rough.clone();
+                    self.descend(
+                        &rough,
+                        &mut run,
+                        Goal { iterations: leg.iterations.min(QUICK / 2), ..leg },
+                    )?;
+                    if run.cost
+                        > 0.5
+                            * (1.0 + 1.0 / SLAB_PRICE)
+                            * rough.cost(&self.problem, &best.candidate.run.factors)?
+                    {
+                        continue;
+                    }
+                    self.refine(run, row.approach, goal)?
                 }
                 (Course::Beside { is_rough }, Some(Judged { candidate: best, .. })) => {
                     if is_rough {
@@ -275,7 +300,15 @@ impl<T: Field> Fitter<'_, T> {
     fn finish(&mut self, record: &mut Record<T>) -> Result<()> {
         let Some(best) = record.best.take() else { return Ok(()) };
         let (goal, before) = (self.eased(&best), best.candidate.run.history.len());
-        let best = self.resume(best.candidate, goal)?;
+        let resumed = self.resume(best.candidate.clone(), goal)?;
+        if resumed.run.factors == best.candidate.run.factors
+            && resumed.used == best.candidate.used
+            && resumed.run.end == best.candidate.run.end
+        {
+            record.best = Some(Judged { candidate: resumed, ..best });
+            return Ok(());
+        }
+        let best = resumed;
         if let Some(winner) =
             record.trace.attempts.iter_mut().rfind(|attempt| attempt.fate == Fate::Won)
         {

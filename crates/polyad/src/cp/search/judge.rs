@@ -4,13 +4,14 @@ use polyad_kernel::{Field, Matrix, Penalty, Variance};
 
 use super::components::{self, Component};
 use super::{Candidate, Fitter};
+use crate::algebra::contributions;
 use crate::cp::diagnose::diverging;
 use crate::noise::{ABOVE_ROUNDING, MOST_OUTLIERS, Objective, Structure, parameter_share};
 use crate::optim::search::{Evidence, compare};
 use crate::optim::trace::Fate;
 use crate::tuning::{
-    CHANCE_GAIN, CHANCE_OUTLIERS, CROWDED, GRID_CELLS, GROSS, LOOSE, MOST_SHRINKAGE, NOTICEABLE,
-    QUICK,
+    AGREEMENT, CHANCE_GAIN, CHANCE_OUTLIERS, CROWDED, GRID_CELLS, GROSS, LOOSE, MOST_SHRINKAGE,
+    NOTICEABLE, QUICK, SLAB_PRICE,
 };
 use crate::{Model, Result, Solver, StopReason};
 
@@ -116,11 +117,22 @@ impl<T: Field> Fitter<'_, T> {
         let mut evidence = Evidence {
             is_exact: noise.is_exact(),
             has_converged: best.has_converged,
-            is_rugged: is_slow || is_crowded,
+            is_rugged: is_slow
+                || is_crowded
+                || (noise.is_misfit() && noise.is_spiky(&self.problem)),
             weakest: best.weakest,
             hidden: bulk + outlying,
             arrivals,
         };
+        if noise.is_inexact(&self.problem) && !self.situation(Some(best)).has_doubts() {
+            // The loss is then least squares in all but name, so its evidence counts.
+            let weakest = contributions(&run.factors).into_iter().fold(f64::MAX, f64::min);
+            let share = weakest / inspection.sums.energy;
+            evidence.weakest =
+                evidence.weakest.max(if self.problem.is_plain() { share * bulk } else { 0.0 });
+            evidence.arrivals =
+                if run.is_agreed && best.has_converged { AGREEMENT } else { arrivals };
+        }
         if evidence.hidden >= evidence.harmless() {
             let local = inspection.concentrated(&self.problem) / variance + outlying;
             let room = (evidence.harmless() - local) / bulk;
@@ -245,19 +257,18 @@ impl<T: Field> Fitter<'_, T> {
                 .map(|(costs, _)| costs[at].powf(1.0 / opinions.len() as f64))
                 .product::<f64>()
         };
-        // Giving up on a slab always helps the others a little. It must halve their cost.
-        let price = |own: usize, other: usize| if own > other { 2.0 } else { 1.0 };
+        let price = |own: usize, other: usize| if own > other { SLAB_PRICE } else { 1.0 };
         let corrupt = [ours, theirs].map(|noise| noise.levels.corrupt.len());
         let (to_beat, cost, chance) = (
             mean(0) * price(corrupt[0], corrupt[1]),
             mean(1) * price(corrupt[1], corrupt[0]),
             opinions.iter().map(|opinion| opinion.1).fold(f64::MAX, f64::min),
         );
+        // Misfit is correlated, so the data says less than its size suggests.
+        let least = if ours.is_misfit() { MOST_SHRINKAGE } else { 1.0 };
         let slack = match () {
             _ if best.has_spare => 2.0 / self.options.rank as f64,
-            // Misfit is correlated, so the data says less than its size suggests.
-            _ if best.candidate.noise.is_misfit() => 0.2 * LOOSE * MOST_SHRINKAGE,
-            _ => 0.2 * LOOSE,
+            _ => 0.2 * LOOSE * (self.uncertainty(ours) / self.noise_share()).max(least),
         };
         Ok(Verdict {
             fate: compare(to_beat, cost, slack * chance * cost.min(to_beat)),

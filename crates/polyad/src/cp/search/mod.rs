@@ -12,7 +12,7 @@ mod table;
 
 use polyad_kernel::{Field, Matrix, Threads};
 
-pub(crate) use assess::{Ladder, Rung};
+pub(crate) use assess::{Half, Ladder, Rung};
 
 use crate::constraint::Rules;
 use crate::cp::conclude::{Outcome, conclude};
@@ -24,7 +24,7 @@ use crate::optim::observer::Monitor;
 use crate::random::{Generator, generator};
 use crate::source::problem::{HOPEFUL_SAMPLE, PLAIN_SAMPLE, Problem, ROBUST_SAMPLE};
 use crate::source::{Reading, Source};
-use crate::tuning::{DOMINANT_ENTRY, LOOSEST_TOLERANCE, STATISTICAL_TOLERANCE};
+use crate::tuning::{DOMINANT_ENTRY, LOOSEST_TOLERANCE, MISFIT_CORRELATION, STATISTICAL_TOLERANCE};
 use crate::{Fit, Loss, Observer, Options, Result, Solver, memory, require};
 
 /// A run near a minimum of `used`, and what its residuals show.
@@ -173,12 +173,25 @@ impl<'a, T: Field> Fitter<'a, T> {
     fn goal(&self) -> Goal {
         let usual = if self.solver(&self.rough) == Solver::GaussNewton { 1000 } else { 5000 };
         let tolerance = self.options.tol.or(self.options.change_tol.map(|_| 0.0));
-        Goal {
-            tolerance: tolerance
-                .unwrap_or((STATISTICAL_TOLERANCE * self.noise_share()).min(LOOSEST_TOLERANCE)),
-            daring: 0.0,
-            iterations: self.options.max_iter.unwrap_or(usual),
-        }
+        let statistical = (STATISTICAL_TOLERANCE * self.noise_share()).min(LOOSEST_TOLERANCE);
+        Goal::new(tolerance.unwrap_or(statistical), self.options.max_iter.unwrap_or(usual))
+    }
+
+    /// `goal` where the residuals are misfit. They are correlated, so a fit is less certain.
+    fn beside_misfit(&self, goal: Goal) -> Goal {
+        let is_free = self.options.tol.is_none() && self.options.change_tol.is_none();
+        let least = if is_free {
+            STATISTICAL_TOLERANCE
+                * (MISFIT_CORRELATION + self.noise_share().min(MISFIT_CORRELATION))
+        } else {
+            0.0
+        };
+        Goal { tolerance: goal.tolerance.max(least), ..goal }
+    }
+
+    /// The share of the cost by which models must differ before the data can tell them apart.
+    fn uncertainty(&self, noise: &NoiseModel<T>) -> f64 {
+        self.noise_share() + if noise.is_inexact(&self.problem) { MISFIT_CORRELATION } else { 0.0 }
     }
 
     /// The share of the cost that the model gains by fitting noise.

@@ -5,7 +5,7 @@ use polyad_kernel::{Field, Matrix, Penalty, c64};
 use super::judge::Judged;
 use super::table::{Start, View};
 use super::{Fitter, components};
-use crate::algebra::inner_product;
+use crate::algebra::{contributions, inner_product};
 use crate::cp::solve::Run;
 use crate::cp::solve::als::{Sweeper, Target};
 use crate::cp::start::compress::Core;
@@ -13,8 +13,8 @@ use crate::cp::start::search::{Effort, search, squared_distance};
 use crate::cp::start::{algebraic, random_model};
 use crate::noise::{Objective, Sampled};
 use crate::tuning::{
-    AGREEMENT, BUDGET, DATA_CLIPPING, DOMINANT_ENTRY, GROSS, LEG, LOOSE, MOST_STARTS,
-    RESIDUAL_CLIPPING,
+    AGREEMENT, BUDGET, DATA_CLIPPING, DOMINANT_ENTRY, GROSS, LEG, LOOSE, MISFIT_CORRELATION,
+    MOST_STARTS, QUICK, RESIDUAL_CLIPPING,
 };
 use crate::{Init, Result, Solver};
 
@@ -103,10 +103,13 @@ impl<T: Field> Fitter<'_, T> {
         };
         let found =
             if self.is_robust() { components::describe(&run.factors, &[]) } else { Vec::new() };
-        let is_outweighed = found
-            .iter()
-            .any(|component| self.problem.peak > DOMINANT_ENTRY * component.contribution);
-        found.iter().any(|component| component.is_spike) || (is_outweighed && is_spiky())
+        found.iter().any(|component| component.is_spike) || (self.is_outweighed(run) && is_spiky())
+    }
+
+    /// Whether, under a robust loss, one entry is large beside the weakest component of `run`.
+    pub(super) fn is_outweighed(&self, run: &Run<T>) -> bool {
+        let is_weak = |contribution: f64| self.problem.peak > DOMINANT_ENTRY * contribution;
+        self.is_robust() && contributions(&run.factors).into_iter().any(is_weak)
     }
 
     /// The median, the upper quartile and the 99th percentile of the data's sizes.
@@ -133,6 +136,7 @@ impl<T: Field> Fitter<'_, T> {
             starts,
             iterations: self.goal().iterations.min(4 * LEG),
             negligible,
+            is_misfit: false,
             threads: self.problem.threads,
         }
     }
@@ -170,11 +174,24 @@ impl<T: Field> Fitter<'_, T> {
         };
         let Some(core) = core else { return self.at_random(view) };
         if init.is_none() {
-            let effort = self.effort(if self.searches() { AGREEMENT } else { 1 }, 0.0);
+            let may_widen = self.searches()
+                && view.is_plain(&self.problem)
+                && Core::can_surround(&self.problem, rank)
+                && core.shape != self.problem.shape();
+            let mut effort = self.effort(if self.searches() { AGREEMENT } else { 1 }, 0.0);
+            if may_widen {
+                (effort.starts, effort.iterations) = (1, effort.iterations.min(QUICK + 1));
+            }
             let found =
                 search(&core, rank, &self.rules, None, effort, &mut self.rng, &mut self.monitor)?;
             self.starts += found.starts;
-            return Ok(found.runs[0].continued(found.runs[0].factors.clone()));
+            let run = found.runs[0].continued(found.runs[0].factors.clone());
+            let widens = may_widen && !found.is_clear && self.monitor.stop.is_none();
+            return if widens && !self.invites_capture(&run) {
+                self.widened(view, run)
+            } else {
+                Ok(run)
+            };
         }
         self.starts += 1;
         let solution = (init == Some(Init::Algebraic))
@@ -184,6 +201,27 @@ impl<T: Field> Fitter<'_, T> {
         let factors =
             solution.unwrap_or_else(|| algebraic::singular_vectors(&core, rank, &mut self.rng));
         self.swept(core.lift(&factors), view, sweeps)
+    }
+
+    /// The best minimum of a core around `run`. A sketch misses much of data that has
+    /// more components than the model, and its own minima are poor guides.
+    fn widened(&mut self, view: &Objective<T>, run: Run<T>) -> Result<Run<T>> {
+        let (rank, mut model) = (self.options.rank, run.factors.clone());
+        let sweeper = Sweeper::new(&self.problem, Target::Data(view, &self.rules), rank);
+        let explained = sweeper.sweep(&mut model, None)?.unwrap_or(self.problem.energy);
+        let Some(core) =
+            Core::around(&self.problem, view, &model, &mut self.rng, &mut self.monitor)?
+        else {
+            return Ok(run);
+        };
+        let negligible =
+            0.5 * LOOSE * LOOSE * MISFIT_CORRELATION * (self.problem.energy - explained).max(0.0);
+        let effort = Effort { is_misfit: true, ..self.effort(MOST_STARTS / 2, negligible) };
+        let Self { rules, rng, monitor, .. } = self;
+        let found = search(&core, rank, rules, Some(&model), effort, rng, monitor)?;
+        self.starts += found.starts - 1;
+        let best = &found.runs[0];
+        Ok(Run { is_agreed: found.is_clear, ..best.continued(best.factors.clone()) })
     }
 
     fn at_random(&mut self, view: &Objective<T>) -> Result<Run<T>> {
@@ -248,18 +286,23 @@ impl<T: Field> Fitter<'_, T> {
             return Ok(Vec::new());
         };
 
-        let error = self.noise_share()
+        let error = self.uncertainty(noise)
             * self.problem.entries() as f64
             * best.candidate.noise.effective_variance();
         // Among minima that fit noise or misfit, the lowest is hardly better than the next.
-        let most = if best.has_spare || (noise.is_misfit() && !noise.may_lack_a_component()) {
+        let is_settled =
+            noise.is_misfit() || (noise.is_inexact(&self.problem) && best.has_converged);
+        let most = if best.has_spare || (is_settled && !noise.may_lack_a_component()) {
             AGREEMENT + 2
         } else {
-            MOST_STARTS
+            MOST_STARTS * if noise.is_inexact(&self.problem) && !best.has_converged { 2 } else { 1 }
         };
         let starts =
             ((BUDGET[0] / (core.values.len() * rank) as f64) as usize).clamp(AGREEMENT + 1, most);
-        let effort = self.effort(starts, LOOSE * LOOSE * error);
+        let effort = Effort {
+            is_misfit: noise.is_inexact(&self.problem),
+            ..self.effort(starts, LOOSE * LOOSE * error)
+        };
         let found = search(
             &core,
             rank,
@@ -271,11 +314,21 @@ impl<T: Field> Fitter<'_, T> {
         )?;
         self.starts += found.starts - 1;
         // The core leans towards the model that it was made from, unless it is the data's own.
-        let finalists =
-            found.runs.into_iter().take(if view.is_plain(&self.problem) { 1 } else { 2 });
+        let is_own = view.is_plain(&self.problem)
+            || (is_even && noise.is_misfit() && !noise.is_spiky(&self.problem));
+        let reach_of_rivals = found.runs[0].cost + 0.5 * LOOSE * error;
+        let finalists = found.runs.into_iter().take(2).enumerate();
+        let finalists = finalists
+            .filter(|(at, run)| {
+                *at == 0 || !is_own || (!best.has_converged && run.cost < reach_of_rivals)
+            })
+            .map(|(_, run)| run);
         let is_new = |run: &Run<T>| {
             squared_distance(&run.factors, factors)
                 > LOOSE * error + 1e-12 * inner_product(factors, factors)
+                || (is_own
+                    && noise.is_inexact(&self.problem)
+                    && found.first_cost - run.cost > 0.2 * LOOSE * LOOSE * error)
         };
         let used = &best.candidate.used;
         let course = match () {

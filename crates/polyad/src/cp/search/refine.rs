@@ -4,6 +4,7 @@ use polyad_kernel::{Field, Penalty};
 
 use super::{Candidate, Fitter};
 use crate::cp::solve::{Goal, Run, absolute, als, atld, gauss_newton};
+use crate::cp::subspace;
 use crate::noise::{Approach, Assumptions, NoiseModel, Objective};
 use crate::tuning::{LEG, LOOSE, MOST_WAVERING, NOTICEABLE};
 use crate::{Loss, Result, Solver, StopReason};
@@ -16,7 +17,17 @@ impl<T: Field> Fitter<'_, T> {
         goal: Goal,
     ) -> Result<()> {
         let (solver, problem, monitor) = (self.solver(objective), &self.problem, &mut self.monitor);
-        run.is_resting = false;
+        (run.is_resting, run.tolerance) = (false, goal.tolerance);
+        let may_compress = self.options.solver == Solver::Auto
+            && self.rules.suit_any_rank()
+            && (self.affords_rows || problem.is_plain());
+        if may_compress && subspace::suits(problem, objective, run.rank()) {
+            subspace::descend(problem, (objective, &self.rules), run, goal, monitor)?;
+            if run.end != StopReason::Stalled {
+                self.rules.clear_empty_slabs(&problem.coverage, &mut run.factors);
+                return Ok(());
+            }
+        }
         match solver {
             Solver::Atld => atld::descend(problem, run, goal, monitor),
             Solver::Als => als::descend(
@@ -39,7 +50,7 @@ impl<T: Field> Fitter<'_, T> {
     /// A short, inexact leg towards `goal`.
     pub(super) fn leg(&self, run: &Run<T>, goal: Goal) -> Goal {
         let iterations = goal.iterations.min(run.history.len() + LEG);
-        Goal { tolerance: goal.tolerance.max(LOOSE * self.noise_share()), iterations, daring: 0.0 }
+        Goal::new(goal.tolerance.max(LOOSE * self.noise_share()), iterations)
     }
 
     /// What the user said of the noise. A start that is only on trial needs no sharp corner of `l1`,
@@ -120,9 +131,8 @@ impl<T: Field> Fitter<'_, T> {
             // Least squares is most often the answer, and a second look at it would cost a pass.
             let iterations =
                 if self.is_robust() { self.leg(&run, goal).iterations } else { goal.iterations };
-            let tolerance = self.goal().tolerance;
-            let tolerance = if self.rules.is_empty() { tolerance } else { goal.tolerance };
-            (Objective::SQUARED, Some(Goal { tolerance, iterations, daring: tolerance }))
+            let daring = self.goal().tolerance;
+            (Objective::SQUARED, Some(Goal { iterations, daring, ..self.beside_misfit(goal) }))
         } else {
             if approach != Approach::Trusting {
                 self.problem.enlarge_sample()?;
@@ -157,7 +167,8 @@ impl<T: Field> Fitter<'_, T> {
         Candidate { run, used, noise }: Candidate<T>,
         goal: Goal,
     ) -> Result<Candidate<T>> {
-        self.settle(run, used, Some(noise), Some(goal), goal)
+        let is_there = run.end == StopReason::Converged && run.tolerance <= goal.tolerance;
+        self.settle(run, used, Some(noise), (!is_there).then_some(goal), goal)
     }
 
     /// Takes turns at lowering `used`, first as far as `leg`, and estimating the noise, until they agree.
@@ -203,7 +214,15 @@ impl<T: Field> Fitter<'_, T> {
                 leap.confirm(run.cost, measured);
                 run.cost = measured;
             }
-            let has_arrived = leg.map_or(last_was_known, |leg| leg.tolerance <= goal.tolerance)
+            if run.end == StopReason::Converged
+                && run.tolerance > self.goal().tolerance
+                && leg.is_some_and(|leg| leg.daring > 0.0)
+            {
+                noise.test_structure(&self.problem, &used)?;
+            }
+            let goal =
+                if noise.is_inexact(&self.problem) { self.beside_misfit(goal) } else { goal };
+            let has_arrived = leg.map_or(last_was_known, |_| run.tolerance <= goal.tolerance)
                 && run.end != StopReason::MaxIter
                 && run.leap.as_ref().is_none_or(|leap| leap.suffices(goal));
             // Weights that follow the model are out of date once it has moved by its statistical error.

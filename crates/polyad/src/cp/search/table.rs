@@ -56,6 +56,8 @@ pub(super) struct Best {
     pub has_outliers: bool,
     pub is_misfit: bool,
     pub has_growth: bool,
+    /// Whether one entry is large beside its weakest component.
+    pub is_outweighed: bool,
     /// Whether a component gains no more than chance would.
     pub has_idle: bool,
     /// Whether a component lies in one slab, while the rest may lack one.
@@ -79,6 +81,22 @@ impl Situation {
     /// Whether outliers may have misled the best candidate.
     fn is_spiky(&self) -> bool {
         self.is_robust && self.best_is(|best| best.has_outliers || best.has_suspect)
+    }
+
+    /// Whether even weights may have let the noise on a few peaks outweigh a component.
+    fn may_hide_a_component(&self) -> bool {
+        self.best_is(|best| {
+            best.is_misfit
+                && best.has_growth
+                && (best.has_outliers || best.is_outweighed || best.has_idle)
+        })
+    }
+
+    /// Whether outliers, a corrupt slab or even weights may have misled the best candidate.
+    pub fn has_doubts(&self) -> bool {
+        self.is_spiky()
+            || self.may_hide_a_component()
+            || (self.is_robust && self.best_is(|best| best.has_lone || best.is_swamped))
     }
 
     /// Random starts on the data. Each is dear, so they serve where a core is no good guide.
@@ -126,11 +144,7 @@ pub(super) const ROWS: [Row; 11] = [
         now.best.filter(|_| now.has_core).map_or(0, |best| if best.has_converged { 1 } else { 2 })
     }),
     row("beneath the peaks", Start::Beneath, Discounting, |now| {
-        (now.has_core
-            && now.best_is(|best| {
-                best.is_misfit && best.has_growth && (best.has_outliers || best.has_idle)
-            }))
-        .into()
+        (now.has_core && now.may_hide_a_component()).into()
     }),
     row("around its outliers", Start::Around(RESIDUAL_CLIPPING[1]), Clipping, |now| {
         (now.has_core && now.is_spiky()).into()

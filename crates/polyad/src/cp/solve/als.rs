@@ -6,7 +6,7 @@ use std::ops::Range;
 use polyad_kernel::{Field, Matrix, Penalty};
 
 use super::{Goal, Objective, Run, add_scaled};
-use crate::algebra::{balance, gram_product, grams, inner_product, khatri_rao, squared_change};
+use crate::algebra::{balance, gram_product, grams, inner_product, leaf, lower, squared_change};
 use crate::constraint::Rules;
 use crate::optim::normal::{self, Grams, pair_products};
 use crate::optim::observer::Monitor;
@@ -19,6 +19,8 @@ const EXPANSION_LIMIT: f64 = 1e-5;
 /// Extrapolation begins when a sweep gains this share of the one before, and first goes this far.
 const SLOW: f64 = 0.1;
 const FIRST_REACH: f64 = 0.5;
+/// On a core, a run goes on while this many sweeps like the last would gain something.
+const PATIENCE: f64 = 30.0;
 /// The relative error of a cost, and the damping at which a run has stalled.
 const ROUNDING: f64 = 1e-10;
 const MOST_DAMPING: f64 = 1e3;
@@ -53,43 +55,6 @@ fn groups<T: Field>(problem: &Problem<'_, T>, columns: usize) -> Vec<Range<usize
     halves(split).into_iter().flat_map(divide).collect()
 }
 
-/// Contracts a node of the tree, which keeps the modes of `factors`, down to one of them.
-fn leaf<T: Field>(node: &Matrix<T>, factors: &[Matrix<T>], mode: usize) -> Matrix<T> {
-    let columns = node.columns();
-    let product = |factors: &[Matrix<T>]| {
-        if factors.is_empty() {
-            Matrix::filled(1, columns, T::ONE)
-        } else {
-            khatri_rao(factors).map(T::conj)
-        }
-    };
-    let (slow, fast) = (product(&factors[..mode]), product(&factors[mode + 1..]));
-    let mut out = Matrix::zeros(factors[mode].rows(), columns);
-    let (mut blocks, mut total) =
-        (node.values().chunks_exact(fast.values().len()), vec![T::ZERO; columns]);
-    for slow in slow.values().chunks_exact(columns) {
-        for (out, block) in out.values_mut().chunks_exact_mut(columns).zip(&mut blocks) {
-            let sums = if fast.rows() == 1 && mode + 1 == factors.len() {
-                block
-            } else {
-                total.fill(T::ZERO);
-                for (values, fast) in
-                    block.chunks_exact(columns).zip(fast.values().chunks_exact(columns))
-                {
-                    total
-                        .iter_mut()
-                        .zip(values)
-                        .zip(fast)
-                        .for_each(|((sum, &value), &fast)| *sum += value * fast);
-                }
-                &total
-            };
-            out.iter_mut().zip(sums).zip(slow).for_each(|((out, &sum), &slow)| *out += sum * slow);
-        }
-    }
-    out
-}
-
 /// The state of a sweep.
 pub(crate) struct Sweeper<'a, T: Field> {
     problem: &'a Problem<'a, T>,
@@ -107,7 +72,7 @@ pub(crate) struct Sweeper<'a, T: Field> {
 
 impl<'a, T: Field> Sweeper<'a, T> {
     pub fn new(problem: &'a Problem<'a, T>, target: Target<'a, T>, rank: usize) -> Self {
-        let weighted = matches!(target, Target::Data(objective, _) if !objective.is_plain(problem));
+        let weighted = matches!(target, Target::Data(objective, _) if !objective.is_even(problem));
         let rules = match target {
             Target::Data(_, rules) if !rules.is_empty() => Some(rules),
             _ => None,
@@ -140,6 +105,7 @@ impl<'a, T: Field> Sweeper<'a, T> {
     }
 
     /// One of the passes. Its cost is that of `factors` if it is `costed` or weighted.
+    /// The factors are in the problem's own coordinates.
     fn read(&self, factors: &[Matrix<T>], number: usize, costed: bool) -> Result<Sums<T>> {
         let keep = &self.passes[number];
         let pairs: Vec<_> = factors.iter().filter(|_| self.weighted).map(pair_products).collect();
@@ -160,6 +126,27 @@ impl<'a, T: Field> Sweeper<'a, T> {
         })
     }
 
+    /// The cost of `factors`, and the first pass of a sweep from them if `prepares`.
+    fn cost(
+        &self,
+        objective: &Objective<T>,
+        factors: &[Matrix<T>],
+        prepares: bool,
+    ) -> Result<(f64, Option<Sums<T>>)> {
+        let lowered = lower(self.problem.bases, factors);
+        let (inner, outside) = match &lowered[..] {
+            [] => (factors, 0.0),
+            // The part of the model outside the bases meets no data.
+            inner => (inner, inner_product(factors, factors) - inner_product(inner, inner)),
+        };
+        let sums = match prepares {
+            true => self.read(inner, 0, true)?,
+            false => self.problem.run(&objective.pass(self.problem, inner))?,
+        };
+        let cost = sums.cost + 0.5 * outside.max(0.0) + objective.prior(factors);
+        Ok((cost, prepares.then_some(sums)))
+    }
+
     /// Updates every factor once, from the `first` pass if it was made already. Returns how much
     /// of the target's energy the model explains, where plain least squares tells that for free.
     pub fn sweep(
@@ -168,11 +155,16 @@ impl<'a, T: Field> Sweeper<'a, T> {
         mut first: Option<Sums<T>>,
     ) -> Result<Option<f64>> {
         let (mut own, mut explained) = (grams(factors), None);
+        let bases = self.problem.bases;
+        let mut lowered = lower(bases, factors);
         for (number, keep) in self.passes.iter().enumerate() {
-            let sums = first.take().map_or_else(|| self.read(factors, number, false), Ok)?;
+            let read =
+                || self.read(if bases.is_empty() { factors } else { &lowered }, number, false);
+            let sums = first.take().map_or_else(read, Ok)?;
             for mode in keep[0].clone() {
+                let inner = if bases.is_empty() { &*factors } else { &lowered };
                 let equations = |node: usize, mode: usize| {
-                    let (members, at) = (&factors[keep[node].clone()], mode - keep[node].start);
+                    let (members, at) = (&inner[keep[node].clone()], mode - keep[node].start);
                     let mut grams = match sums.weights.get(node) {
                         Some(node) => Grams::PerRow(leaf(
                             node,
@@ -189,7 +181,8 @@ impl<'a, T: Field> Sweeper<'a, T> {
                     if let Some(rules) = self.rules.filter(|_| self.held.is_some()) {
                         grams.add_ridges(&rules.ridges(factors, mode));
                     }
-                    (grams, leaf(&sums.values[node], members, at))
+                    let right = leaf(&sums.values[node], members, at);
+                    (grams, bases.get(mode).map(|basis| basis.times(&right)).unwrap_or(right))
                 };
                 let (mut grams, mut right) = equations(0, mode);
                 let followers = self.rules.map_or(&[][..], |rules| &rules.0[mode].followers);
@@ -218,20 +211,29 @@ impl<'a, T: Field> Sweeper<'a, T> {
                     }
                     None => normal::solve(&grams, &right, &mut factors[mode]),
                 }
-                followers
-                    .iter()
-                    .map(|tie| tie.0)
-                    .chain([mode])
-                    .for_each(|mode| own[mode] = factors[mode].gram());
+                for mode in followers.iter().map(|tie| tie.0).chain([mode]) {
+                    own[mode] = factors[mode].gram();
+                    if let Some(basis) = bases.get(mode) {
+                        lowered[mode] = basis.adjoint_times(&factors[mode]);
+                    }
+                }
+                let is_last = number + 1 == self.passes.len() && mode + 1 == keep[0].end;
                 explained = match &grams {
-                    Grams::Shared(gram) if caution == 0.0 => {
-                        Some(2.0 * factors[mode].dot(&right) - gram.dot(&own[mode].map(T::conj)))
+                    Grams::Shared(_) if caution == 0.0 && is_last => {
+                        let energy = gram_product(&own, &[])
+                            .values()
+                            .iter()
+                            .map(|value| value.re())
+                            .sum::<f64>();
+                        Some(2.0 * factors[mode].dot(&right) - energy)
                     }
                     _ => None,
                 };
             }
         }
-        balance(factors);
+        if self.problem.original {
+            balance(factors);
+        }
         Ok(explained)
     }
 }
@@ -248,9 +250,8 @@ pub(crate) fn descend<T: Field>(
 ) -> Result<()> {
     let mut sweeper = Sweeper::new(problem, Target::Data(objective, rules), run.rank());
     (run.slope, run.leap) = (None, None);
-    let mut next = Some(sweeper.read(&run.factors, 0, true)?);
-    next.iter().for_each(|sums| run.cost = sums.cost + objective.prior(&run.factors));
-    run.first_cost = run.cost;
+    let (cost, mut next) = sweeper.cost(objective, &run.factors, true)?;
+    (run.first_cost, run.cost) = (cost, cost);
     let (mut last_gain, mut reach, mut most_reach) = (f64::INFINITY, FIRST_REACH, 1.0_f64);
     let mut ahead: Option<Vec<Matrix<T>>> = None;
     while run.may_go_on(goal, monitor) {
@@ -258,16 +259,17 @@ pub(crate) fn descend<T: Field>(
         let mut factors = ahead.take().unwrap_or_else(|| run.factors.clone());
         let expanded = sweeper
             .sweep(&mut factors, next.take())?
-            .map(|explained| 0.5 * (problem.energy - explained));
-        let cost = match expanded.filter(|&cost| cost >= EXPANSION_LIMIT * problem.energy) {
-            Some(cost) => cost,
-            None if hasty => objective.cost(problem, &factors)?,
-            None => next.insert(sweeper.read(&factors, 0, true)?).cost + objective.prior(&factors),
+            .map(|explained| 0.5 * (problem.energy - explained) + objective.prior(&factors));
+        let cost;
+        (cost, next) = match expanded.filter(|&cost| cost >= EXPANSION_LIMIT * problem.energy) {
+            Some(cost) => (cost, None),
+            None => sweeper.cost(objective, &factors, !hasty)?,
         };
         let (gain, negligible) =
-            (run.cost - cost, goal.tolerance * objective.ordinary(problem, run.cost));
-        let rounding = ROUNDING * (run.cost + ROUNDING * inner_product(&run.factors, &run.factors));
-        if gain.is_nan() || -gain > if leapt { 0.0 } else { negligible.max(rounding) } {
+            (run.cost - cost, goal.negligible(run.cost, objective.ordinary(problem, run.cost)));
+        let rounding =
+            || ROUNDING * (run.cost + ROUNDING * inner_product(&run.factors, &run.factors));
+        if gain.is_nan() || (gain < 0.0 && (leapt || -gain > negligible.max(rounding()))) {
             if leapt {
                 (most_reach, reach) = (reach, reach / 1.5);
             } else {
@@ -302,11 +304,16 @@ pub(crate) fn descend<T: Field>(
         run.record(problem, monitor);
         // Gains shrink geometrically, so their ratio tells how much is still to come.
         let rate = if last_gain.is_finite() { (gain / last_gain).clamp(0.5, 0.999) } else { 0.999 };
-        if gain * (1.0 + sweeper.damping) * rate / (1.0 - rate) <= negligible {
+        // They fall fast at first, and after each overshoot. Sweeps of a core are cheap enough to wait.
+        let to_come = (rate / (1.0 - rate)).max(if problem.original { 0.0 } else { PATIENCE });
+        if gain * (1.0 + sweeper.damping) * to_come <= negligible {
             run.end = StopReason::Converged;
             break;
         }
         (last_gain, sweeper.damping) = (gain, 0.5 * sweeper.damping);
+    }
+    if !problem.original {
+        balance(&mut run.factors);
     }
     Ok(())
 }

@@ -9,6 +9,10 @@ use polyad_kernel::simd::vectorized;
 use polyad_kernel::{Field, Matrix, Op};
 
 use crate::algebra::gram_product;
+use crate::optim::observer::Monitor;
+
+/// From this rank a solve is long enough for a user to want to end it.
+const SLOW_RANK: usize = 32;
 
 /// What ties the modes' steps together.
 pub(super) struct Coupling<T> {
@@ -93,6 +97,7 @@ impl<T: Field> Coupling<T> {
         first: &Matrix<T>,
         size: f64,
         reduction: f64,
+        monitor: &mut Monitor<'_>,
     ) -> Combination<T> {
         let rank = first.columns();
         let mut solution = Combination { share: 0.0, mixes: Matrix::zeros(first.rows(), rank) };
@@ -107,6 +112,9 @@ impl<T: Field> Coupling<T> {
             #[inline(always)]
             || {
                 for _ in 0..(20 + 10 * rank).min(150) {
+                    if rank >= SLOW_RANK && !monitor.step(None) {
+                        break;
+                    }
                     self.mix(&inside, &mut crosses, &mut image.mixes);
                     image.share = 0.0;
                     image.add_scaled(1.0, &direction);

@@ -15,8 +15,11 @@ use super::{Goal, Objective, Run, add_scaled, dense, dot};
 use crate::algebra::balance;
 use crate::optim::observer::Monitor;
 use crate::source::problem::Problem;
+use crate::tuning::QUICK;
 use crate::{Result, StopReason};
 
+/// Steps in which a run that starts near its minimum converges.
+pub(crate) const FEW_STEPS: usize = 3;
 /// Secant pairs kept.
 const MEMORY: usize = 8;
 /// Iterations between measurements of the rows' weights.
@@ -51,6 +54,7 @@ fn corrected_step<T: Field>(
     descent: &[Matrix<T>],
     damping: f64,
     reduction: f64,
+    monitor: &mut Monitor<'_>,
 ) -> Vec<Matrix<T>> {
     let mut right = descent.to_vec();
     let mut passed = Vec::with_capacity(secants.len());
@@ -62,7 +66,7 @@ fn corrected_step<T: Field>(
         add_scaled(&mut right, -share * damping, &secant.weighed);
         passed.push((share, along));
     }
-    let mut step = curvature.solve(right, damping, reduction);
+    let mut step = curvature.solve(right, damping, reduction, monitor);
     for (secant, (share, along)) in secants.iter().zip(passed.into_iter().rev()) {
         let back = (dot(&secant.change, &step) + damping * dot(&secant.weighed, &step)) / along;
         add_scaled(&mut step, share - back, &secant.step);
@@ -117,6 +121,10 @@ pub(crate) fn descend<T: Field>(
     let (mut small_steps, mut growth, mut caution, mut relief) = (0, 4.0, 0.3, RELIEF);
 
     for iteration in 0.. {
+        if let Some(reason) = monitor.stop {
+            run.end = reason;
+            break;
+        }
         let of_mode = |mode| Some(objective.shrinkage?.ridges(&run.factors, mode));
         let ridges: Vec<_> = (0..run.factors.len()).filter_map(of_mode).collect();
         let curvature = Separable::new(&run.factors, &here.row_weights, &ridges);
@@ -132,21 +140,28 @@ pub(crate) fn descend<T: Field>(
         });
         let is_exact = exact.is_some();
         let (mut step, damping) = exact.unwrap_or_else(|| {
-            (corrected_step(&curvature, &secants, &here.descent, damping, reduction), damping)
+            (
+                corrected_step(&curvature, &secants, &here.descent, damping, reduction, monitor),
+                damping,
+            )
         });
         let mut weighed = if is_exact { step.clone() } else { curvature.weigh(&step) };
         let (along, held_back) = (dot(&here.descent, &step), damping * dot(&step, &weighed));
         let predicted = 0.5 * (along + held_back);
 
         let resolution = (ROUNDING * curvature.energy()).max(2.0 * f64::EPSILON * here.cost);
-        let is_small = predicted <= goal.tolerance * objective.ordinary(problem, here.cost);
+        let is_quick =
+            goal.daring > 0.0 && run.history.len() < FEW_STEPS && run.earlier_steps <= QUICK;
+        let tolerance = if is_quick { goal.daring } else { goal.tolerance };
+        run.tolerance = tolerance;
+        let is_small = predicted <= tolerance * objective.ordinary(problem, here.cost);
         small_steps = if is_small { small_steps + 1 } else { 0 };
         // A small step proves little while the damping is what keeps it small.
         let free = held_back <= 0.02 * along && run.damping <= 10.0 * Run::<T>::NEAR;
-        if (is_small && (free || small_steps >= 3))
+        let is_over = (is_small && (free || small_steps >= 3))
             || predicted <= resolution
-            || run.damping > MOST_DAMPING
-        {
+            || run.damping > MOST_DAMPING;
+        if is_over && monitor.stop.is_none() {
             if run.history.is_empty() {
                 run.record(problem, monitor);
             }
@@ -172,7 +187,7 @@ pub(crate) fn descend<T: Field>(
         if !is_exact && (iteration >= 2 || run.damping > Run::<T>::NEAR || bold_left.is_some()) {
             // Bending the step along the model's own curve (geodesic acceleration) needs no pass.
             let correction =
-                curvature.solve(curvature.bend(&run.factors, &step), damping, ROUGH_SOLVE);
+                curvature.solve(curvature.bend(&run.factors, &step), damping, ROUGH_SOLVE, monitor);
             let ratio =
                 (dot(&correction, &curvature.weigh(&correction)) / dot(&step, &weighed)).sqrt();
             if ratio > MOST_BEND && run.damping < 1.0 {
@@ -188,7 +203,7 @@ pub(crate) fn descend<T: Field>(
         add_scaled(&mut trial, 1.0, &step);
         // When plain least squares converges fast, its last step needs no pass to confirm it.
         let left = predicted * (predicted / here.exact_gain) / here.cost;
-        let is_safe = plain && free && left <= 0.1 * goal.tolerance && predicted < 1e-3 * here.cost;
+        let is_safe = plain && free && left <= 0.1 * tolerance && predicted < 1e-3 * here.cost;
         if is_safe || bold_left.is_some() {
             (run.factors, run.cost) = (trial, after);
             run.record(problem, monitor);

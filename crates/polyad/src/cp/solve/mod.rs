@@ -25,9 +25,25 @@ pub(crate) struct Goal {
     pub tolerance: f64,
     /// The most iterations that the run may have in all.
     pub iterations: usize,
-    /// The share that a first step may leave, by theory alone, and still end the run. The caller
-    /// must then confirm its [`Leap`](leap::Leap).
+    /// If not 0, the stricter tolerance of a run that converges at once. Its first step may then end
+    /// it by theory alone, and the caller must confirm that [`Leap`](leap::Leap).
     pub daring: f64,
+    /// A rival's cost. A run gives up when it is too slow to get there.
+    pub to_beat: f64,
+}
+
+/// The share of its distance to a rival that a run must still hope to gain.
+const HOPE: f64 = 0.15;
+
+impl Goal {
+    pub fn new(tolerance: f64, iterations: usize) -> Self {
+        Self { tolerance, iterations, daring: 0.0, to_beat: f64::INFINITY }
+    }
+
+    /// The gain that is not worth having at this `cost`, of which `ordinary` is not due to outliers.
+    pub fn negligible(&self, cost: f64, ordinary: f64) -> f64 {
+        (self.tolerance * ordinary).max(HOPE * (cost - self.to_beat))
+    }
 }
 
 /// One start on its way to a minimum.
@@ -41,7 +57,11 @@ pub(crate) struct Run<T: Field> {
     pub history: Vec<f64>,
     /// Iterations that it had on a core before.
     pub earlier_steps: usize,
+    /// Whether several starts on that core, of the data itself, agreed on it.
+    pub is_agreed: bool,
     pub end: StopReason,
+    /// The tolerance at which it last ended.
+    pub tolerance: f64,
     /// The model of the last iteration, if the change between tensors ends the run; and whether it has.
     pub previous: Vec<Matrix<T>>,
     pub is_resting: bool,
@@ -65,7 +85,9 @@ impl<T: Field> Run<T> {
             first_cost: f64::INFINITY,
             history: Vec::new(),
             earlier_steps: 0,
+            is_agreed: false,
             end: StopReason::MaxIter,
+            tolerance: f64::INFINITY,
             previous: Vec::new(),
             is_resting: false,
             damping,

@@ -7,6 +7,7 @@ use polyad_kernel::{Field, Matrix, Op};
 
 use super::coupling::Coupling;
 use crate::algebra::{gram_product, grams};
+use crate::optim::observer::Monitor;
 
 /// The curvature at one model.
 pub(super) struct Separable<T> {
@@ -99,7 +100,13 @@ impl<T: Field> Separable<T> {
 
     /// Solves `(JᴴWJ + damping W) step = right`, until the squared, preconditioned residual has
     /// fallen to `reduction` of its size.
-    pub fn solve(&self, mut right: Vec<Matrix<T>>, damping: f64, reduction: f64) -> Vec<Matrix<T>> {
+    pub fn solve(
+        &self,
+        mut right: Vec<Matrix<T>>,
+        damping: f64,
+        reduction: f64,
+        monitor: &mut Monitor<'_>,
+    ) -> Vec<Matrix<T>> {
         right.iter_mut().zip(&self.unweigh).for_each(|(right, unweigh)| right.scale_rows(unweigh));
         let rank = self.blocks[0].rows();
         let (mut inverses, mut first, mut size) = (Vec::new(), Vec::new(), 0.0);
@@ -114,7 +121,7 @@ impl<T: Field> Separable<T> {
             inverses.push(inverse);
         }
         let first = Matrix::from_vec(right.len() * rank, rank, first);
-        let solution = self.coupling.solve(&inverses, &first, size, reduction);
+        let solution = self.coupling.solve(&inverses, &first, size, reduction, monitor);
         let (mut step, mut mix) = (right, Matrix::zeros(rank, rank));
         for (n, step) in step.iter_mut().enumerate() {
             let mixes = solution.mixes.row_range(n * rank..(n + 1) * rank);
@@ -159,7 +166,15 @@ mod tests {
             unfolded.product(Op::Plain, &crate::algebra::khatri_rao(&others), Op::Conjugate)
         };
         let right = (0..shape.len()).map(of_mode).collect();
-        let mut error = change(&model, &Separable::new(&model, &[], &[]).solve(right, 1e-9, 1e-14));
+        let mut error = change(
+            &model,
+            &Separable::new(&model, &[], &[]).solve(
+                right,
+                1e-9,
+                1e-14,
+                &mut Monitor::new(&mut (), None),
+            ),
+        );
         error.add_scaled(-1.0, &wanted);
         assert!(error.dot(&error) < 1e-9 * wanted.dot(&wanted), "{shape:?}, rank {rank}");
     }

@@ -16,12 +16,12 @@ const LEAST_EXPANDED: u64 = 16_384;
 /// What a pass found at one model.
 #[derive(Clone)]
 pub(crate) struct Slope<T> {
-    pub(super) objective: Objective<T>,
-    pub(super) cost: f64,
+    pub objective: Objective<T>,
+    pub cost: f64,
     /// The size of its rounding error, if it comes from expanding the square.
     pub(super) rounding: f64,
     /// Minus the gradient.
-    pub(super) descent: Vec<Matrix<T>>,
+    pub descent: Vec<Matrix<T>>,
     /// Weights of each mode's rows, whose product stands for the entries' curvatures.
     pub(super) row_weights: Vec<Vec<f64>>,
     /// The gain of the step that led here, if it was as predicted, and else 0.
@@ -57,7 +57,7 @@ impl<T: Field> Slope<T> {
 }
 
 /// With a `goal`, plain least squares expands the square wherever that is exact enough for it.
-pub(super) fn measure<T: Field>(
+pub(crate) fn measure<T: Field>(
     problem: &Problem<'_, T>,
     objective: &Objective<T>,
     factors: &[Matrix<T>],
@@ -65,7 +65,9 @@ pub(super) fn measure<T: Field>(
     goal: Option<Goal>,
 ) -> Result<Slope<T>> {
     let expands = objective.is_plain(problem);
-    if let Some(goal) = goal.filter(|_| expands && problem.entries() >= LEAST_EXPANDED) {
+    if let Some(goal) =
+        goal.filter(|_| expands && (problem.entries() >= LEAST_EXPANDED || !problem.original))
+    {
         let values = Some(Reduction::each_mode(factors));
         let products = problem.run(&Pass { values, ..objective.pass(problem, &[]) })?.values;
         let slope = Slope::expanded(problem, factors, products);

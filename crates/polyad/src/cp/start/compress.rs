@@ -4,7 +4,7 @@
 use polyad_kernel::{Field, Matrix};
 
 use crate::Result;
-use crate::algebra::{compose, sum_of_squares};
+use crate::algebra::{compose, lower, sum_of_squares};
 use crate::cp::solve::Objective;
 use crate::cp::solve::als::{Sweeper, Target};
 use crate::optim::observer::Monitor;
@@ -17,7 +17,7 @@ const SMALL_CORE: f64 = 262_144.0;
 /// Where a high rank needs more, a first core may have this many: its algebraic start is worth it.
 const LARGE_CORE: f64 = 2.2e6;
 /// Sweeps that look for structure in the residuals.
-const EXPLORING_SWEEPS: usize = 3;
+const EXPLORING_SWEEPS: usize = 2;
 
 /// A compressed tensor.
 pub(crate) struct Core<T> {
@@ -57,11 +57,12 @@ impl<T: Field> Core<T> {
             return Ok(None);
         };
         let bases = sketch::ranges(problem, objective, width, rng, monitor)?;
-        Self::project(problem, objective, &[], bases).map(Some)
+        Self::project(problem, objective, &[], bases, 1.0 / objective.mean_weight(problem))
+            .map(Some)
     }
 
     fn width_around(problem: &Problem<'_, T>, rank: usize) -> Option<usize> {
-        width(problem, rank + 1, 3 + rank / 2, SMALL_CORE)
+        width(problem, rank + 1, 3 + rank, SMALL_CORE)
     }
 
     /// Whether [`Core::around`] a model of this rank is small enough.
@@ -91,22 +92,19 @@ impl<T: Field> Core<T> {
         }
         let bases =
             model.iter().zip(&found).map(|(known, found)| basis(&known.beside(found))).collect();
-        Self::project(problem, objective, model, bases).map(Some)
+        Self::project(problem, objective, model, bases, 1.0 / objective.mean_weight(problem))
+            .map(Some)
     }
 
-    fn project(
+    /// The core of `model` plus `step` times the influence of its residuals.
+    pub fn project(
         problem: &Problem<'_, T>,
         objective: &Objective<T>,
         model: &[Matrix<T>],
         bases: Vec<Matrix<T>>,
+        step: f64,
     ) -> Result<Self> {
-        let values = sketch::project(
-            problem,
-            objective,
-            model,
-            &bases,
-            1.0 / objective.mean_weight(problem),
-        )?;
+        let values = sketch::project(problem, objective, model, &bases, step)?;
         let mut core = Self { shape: bases.iter().map(Matrix::columns).collect(), bases, values };
         if !model.is_empty() {
             let known = compose(&core.lower(model));
@@ -117,7 +115,7 @@ impl<T: Field> Core<T> {
 
     /// A model of the data in the core's coordinates.
     pub fn lower(&self, factors: &[Matrix<T>]) -> Vec<Matrix<T>> {
-        self.bases.iter().zip(factors).map(|(basis, factor)| basis.adjoint_times(factor)).collect()
+        lower(&self.bases, factors)
     }
 
     /// A model of the core in the data's coordinates.

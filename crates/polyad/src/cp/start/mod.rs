@@ -2,8 +2,8 @@
 
 pub(crate) mod algebraic;
 pub(crate) mod compress;
+mod core_source;
 mod diagonalise;
-mod expanded;
 pub(crate) mod pilot;
 pub(crate) mod search;
 

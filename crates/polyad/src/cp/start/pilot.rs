@@ -68,7 +68,13 @@ pub(crate) fn pilot<T: Field>(
     let thinned = array.thinned(&steps);
     let core = Core::of_data(&problem.part(&thinned), &Objective::SQUARED, rank, rng, monitor)?;
     let Some(core) = core.filter(|core| core.energy().is_normal()) else { return Ok(None) };
-    let effort = Effort { starts: 1, iterations: QUICK, negligible: 0.0, threads: problem.threads };
+    let effort = Effort {
+        starts: 1,
+        iterations: QUICK,
+        negligible: 0.0,
+        is_misfit: false,
+        threads: problem.threads,
+    };
     let minima = search(&core, rank, &Rules::default(), None, effort, rng, monitor)?;
     let run = &minima.runs[0];
     if run.history.len() >= QUICK || !minima.is_clear {
