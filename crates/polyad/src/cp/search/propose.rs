@@ -4,12 +4,12 @@ use polyad_kernel::{Field, Matrix, Penalty, c64};
 
 use super::judge::Judged;
 use super::table::{Start, View};
-use super::{Fitter, components};
+use super::{Candidate, Fitter, components};
 use crate::algebra::{contributions, inner_product};
 use crate::cp::solve::Run;
 use crate::cp::solve::als::{Sweeper, Target};
 use crate::cp::start::compress::Core;
-use crate::cp::start::search::{Effort, search, squared_distance};
+use crate::cp::start::search::{Effort, Minima, search, squared_distance};
 use crate::cp::start::{algebraic, random_model};
 use crate::noise::{Objective, Sampled};
 use crate::tuning::{
@@ -203,8 +203,8 @@ impl<T: Field> Fitter<'_, T> {
         self.swept(core.lift(&factors), view, sweeps)
     }
 
-    /// The best minimum of a core around `run`. A sketch misses much of data that has
-    /// more components than the model, and its own minima are poor guides.
+    /// The best minimum of a core around `run`. A sketch misses much of data that has more components
+    /// than the model, and its own minima are poor guides.
     fn widened(&mut self, view: &Objective<T>, run: Run<T>) -> Result<Run<T>> {
         let (rank, mut model) = (self.options.rank, run.factors.clone());
         let sweeper = Sweeper::new(&self.problem, Target::Data(view, &self.rules), rank);
@@ -313,23 +313,7 @@ impl<T: Field> Fitter<'_, T> {
             &mut self.monitor,
         )?;
         self.starts += found.starts - 1;
-        // The core leans towards the model that it was made from, unless it is the data's own.
-        let is_own = view.is_plain(&self.problem)
-            || (is_even && noise.is_misfit() && !noise.is_spiky(&self.problem));
-        let reach_of_rivals = found.runs[0].cost + 0.5 * LOOSE * error;
-        let finalists = found.runs.into_iter().take(2).enumerate();
-        let finalists = finalists
-            .filter(|(at, run)| {
-                *at == 0 || !is_own || (!best.has_converged && run.cost < reach_of_rivals)
-            })
-            .map(|(_, run)| run);
-        let is_new = |run: &Run<T>| {
-            squared_distance(&run.factors, factors)
-                > LOOSE * error + 1e-12 * inner_product(factors, factors)
-                || (is_own
-                    && noise.is_inexact(&self.problem)
-                    && found.first_cost - run.cost > 0.2 * LOOSE * LOOSE * error)
-        };
+        let finalists = self.finalists(best, found, view.is_plain(&self.problem), is_even, error);
         let used = &best.candidate.used;
         let course = match () {
             _ if reach > GROSS => Course::Under(Objective { shrinkage: used.shrinkage, ..view }),
@@ -347,6 +331,39 @@ impl<T: Field> Fitter<'_, T> {
                 course.clone(),
             )
         };
-        Ok(finalists.filter(is_new).map(proposal).collect())
+        Ok(finalists.into_iter().map(proposal).collect())
+    }
+
+    /// The minima of a core around `best` that are worth a look at the data. `error` is the squared
+    /// distance within which the data cannot tell models apart.
+    fn finalists(
+        &self,
+        best: &Judged<T>,
+        Minima { mut runs, first_cost, .. }: Minima<T>,
+        is_plain: bool,
+        is_even: bool,
+        error: f64,
+    ) -> Vec<Run<T>> {
+        let Candidate { run: Run { factors, .. }, noise, .. } = &best.candidate;
+        let is_inexact = noise.is_inexact(&self.problem) && (is_plain || is_even);
+        if is_inexact && noise.is_misfit() && self.problem.is_plain() {
+            // The core shows the gain itself, and one that would only tie is not worth the passes.
+            runs.retain(|run| first_cost - run.cost > LOOSE * LOOSE * error);
+        }
+        // The core leans towards the model that it was made from: a little even if it is the data's
+        // own, which counts among the close minima of a swamp.
+        let lean = match (is_plain || is_inexact, best.has_converged) {
+            (false, _) => f64::INFINITY,
+            (true, false) => 0.5 * LOOSE * error,
+            (true, true) => 0.0,
+        };
+        let has_second = runs.len() > 1 && runs[1].cost < runs[0].cost + lean;
+        runs.truncate(1 + usize::from(has_second));
+        runs.retain(|run| {
+            let least = LOOSE * error + 1e-12 * inner_product(factors, factors);
+            squared_distance(&run.factors, factors) > least
+                || (is_inexact && first_cost - run.cost > 0.2 * LOOSE * LOOSE * error)
+        });
+        runs
     }
 }

@@ -141,7 +141,8 @@ pub(super) const ROWS: [Row; 11] = [
         (now.is_robust && now.best_is(|best| best.has_lone)).into()
     }),
     row("around the best", Start::Around(RESIDUAL_CLIPPING[0]), Discounting, |now| {
-        now.best.filter(|_| now.has_core).map_or(0, |best| if best.has_converged { 1 } else { 2 })
+        let is_clear = |best: Best| best.has_converged || (best.is_misfit && !now.has_doubts());
+        now.best.filter(|_| now.has_core).map_or(0, |best| if is_clear(best) { 1 } else { 2 })
     }),
     row("beneath the peaks", Start::Beneath, Discounting, |now| {
         (now.has_core && now.may_hide_a_component()).into()
