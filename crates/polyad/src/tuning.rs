@@ -49,8 +49,8 @@ pub const STATISTICAL_TOLERANCE: f64 = 1e-3;
 pub const LOOSEST_TOLERANCE: f64 = 1e-5;
 /// While the noise estimate still moves, steps under this share of the statistical error wait.
 pub const LOOSE: f64 = 0.1;
-/// Iterations between estimates of the noise. A start on trial gets two and a half such legs.
-pub const LEG: usize = 25;
+/// Iterations between estimates of the noise. A start on trial gets two and a half times as many.
+pub const INNER_ITERATIONS: usize = 25;
 /// Iterations in which least squares converges from a good start, unless it meets a swamp.
 pub const QUICK: usize = 16;
 /// A change of this share in the noise's scale changes a fit noticeably.

@@ -1,5 +1,5 @@
 //! Weighted unimodal regression in linear time: isotonic regressions of every prefix from the left
-//! and from the right, joined where their errors add up to the least.
+//! and from the right, joined where their errors add up to the least (Stout, 2008).
 
 /// Pools adjacent violators. Returns the pools (mean, weight, length) of the whole sequence, and
 /// how much of the sum of squares the nonnegative rising fit explains of each prefix.

@@ -1,5 +1,5 @@
-//! The constrained update of one factor. Columns are improved in turn (HALS): given the others, a
-//! column is the weighted projection of a target on its constraint.
+//! The constrained update of one factor. Columns are improved in turn (HALS; Cichocki and Phan,
+//! 2009): given the others, a column is the weighted projection of a target on its constraint.
 
 use polyad_kernel::simd::vectorized;
 use polyad_kernel::{Field, Matrix};
@@ -9,7 +9,7 @@ use crate::algebra::nearest_orthonormal;
 use crate::optim::normal::{self, Grams};
 
 /// Rounds over the columns end when a round moves this share of what the first did, squared.
-const SETTLED: f64 = 1e-3;
+const CONVERGED: f64 = 1e-3;
 const MOST_ROUNDS: usize = 4;
 /// Rounds of an orthogonal update under weights.
 const POLAR_ROUNDS: usize = 12;
@@ -131,7 +131,7 @@ impl<T: Field> Rule<T> {
                 },
             );
             let moved: f64 = moved.iter().sum();
-            if moved <= SETTLED * *first.get_or_insert(moved) {
+            if moved <= CONVERGED * *first.get_or_insert(moved) {
                 break;
             }
         }

@@ -6,7 +6,7 @@ use polyad_kernel::{Field, c64};
 use serde::{Deserialize, Serialize};
 
 use crate::cp::diagnose::{diverging, recurring_outliers};
-use crate::cp::search::{Half, Ladder, Rung};
+use crate::cp::search::{Half, RankFit, RankPath};
 use crate::cp::validate::{agreement, halves};
 use crate::source::{HoldOut, Source};
 use crate::{Error, Observer, Options, Result, StopReason, require};
@@ -129,27 +129,27 @@ impl Options {
     }
 
     /// The model of each rank, and the place of the last that predicts better than all before it.
-    fn climb<T: Field>(&self, ladder: &mut Ladder<'_, T>) -> Result<(Vec<Rung<T>>, usize)> {
+    fn climb<T: Field>(&self, path: &mut RankPath<'_, T>) -> Result<(Vec<RankFit<T>>, usize)> {
         let lowest = self.constraints.iter().map(|(_, constraint)| constraint.least_rank());
         let lowest = lowest.fold(1, usize::max).min(self.rank);
-        let (mut rungs, mut top) = (vec![ladder.searched(lowest)?], 0);
-        while lowest + rungs.len() <= self.rank && ladder.stop().is_none() {
-            let last = &rungs[rungs.len() - 1];
+        let (mut fits, mut top) = (vec![path.searched(lowest)?], 0);
+        while lowest + fits.len() <= self.rank && path.stop().is_none() {
+            let last = &fits[fits.len() - 1];
             let is_over = last.has_spare || last.is_exact();
-            let rung = if is_over { ladder.rough(last)? } else { ladder.grown(last)? };
-            if !is_over && ladder.predicts_better(&rung, &rungs[top])? {
-                top = rungs.len();
+            let rank_fit = if is_over { path.rough(last)? } else { path.grown(last)? };
+            if !is_over && path.predicts_better(&rank_fit, &fits[top])? {
+                top = fits.len();
             }
-            rungs.push(rung);
+            fits.push(rank_fit);
         }
         while top > 0
-            && !rungs[top].is_misfit
-            && let Some(fewer) = ladder.pruned(&rungs[top])?
+            && !fits[top].is_misfit
+            && let Some(fewer) = path.pruned(&fits[top])?
         {
             top -= 1;
-            rungs[top] = fewer;
+            fits[top] = fewer;
         }
-        Ok((rungs, top))
+        Ok((fits, top))
     }
 
     fn compare_ranks<T: Field>(
@@ -157,14 +157,14 @@ impl Options {
         source: &dyn Source<T>,
         observer: &mut dyn Observer,
     ) -> Result<RankSelection> {
-        let (shape, ladder) = (source.describe().shape, &mut Ladder::new(source, self, observer)?);
-        let (rungs, top) = self.climb(ladder)?;
+        let (shape, path) = (source.describe().shape, &mut RankPath::new(source, self, observer)?);
+        let (fits, top) = self.climb(path)?;
         let mut evidence = Vec::new();
-        for rung in &rungs {
-            let (model, consistency) = (rung.model(), ladder.core_consistency(rung)?);
+        for rank_fit in &fits {
+            let (model, consistency) = (rank_fit.model(), path.core_consistency(rank_fit)?);
             evidence.push(Evidence {
                 rank: model.rank(),
-                held_out_error: ladder.held_out(rung, &rungs[top])?.error,
+                held_out_error: path.held_out(rank_fit, &fits[top])?.error,
                 core_consistency: consistency.map(|both| both[0]),
                 core_consistency_nway: consistency.map(|both| both[1]),
                 split_half: None,
@@ -172,13 +172,13 @@ impl Options {
             });
         }
 
-        let is_misfit = rungs[top].is_misfit;
+        let is_misfit = fits[top].is_misfit;
         let (wanted, splits) = if is_misfit { (0..=top, SPLITS) } else { (top..=top, 1) };
         let mut split = |mode: Option<usize>, evidence: &mut [Evidence]| -> Result<()> {
             for at in wanted.clone() {
                 let (mut worst, is_possible) =
-                    (1.0_f64, mode.is_none_or(|mode| shape[mode] >= 4) && ladder.stop().is_none());
-                let pair = (&rungs[at], rungs[..at].last().filter(|_| is_misfit));
+                    (1.0_f64, mode.is_none_or(|mode| shape[mode] >= 4) && path.stop().is_none());
+                let pair = (&fits[at], fits[..at].last().filter(|_| is_misfit));
                 for number in (0..splits).filter(|_| is_possible) {
                     let seed = self.seed.wrapping_add(1 + number as u64);
                     let both = match mode {
@@ -187,13 +187,13 @@ impl Options {
                         None => [false, true]
                             .map(|inverted| Half::Entries(HoldOut { seed, share: 0.5, inverted })),
                     };
-                    let [first, second] = both.map(|half| ladder.half(pair, half));
+                    let [first, second] = both.map(|half| path.half(pair, half));
                     worst = worst.min(agreement(&first?, &second?, mode)?);
                     if worst < 1.0 - CLOSE * (1.0 - RECURRING) {
                         break;
                     }
                 }
-                evidence[at].split_half = (is_possible && ladder.stop().is_none()).then_some(worst);
+                evidence[at].split_half = (is_possible && path.stop().is_none()).then_some(worst);
             }
             Ok(())
         };
@@ -206,15 +206,15 @@ impl Options {
         }
 
         let mut selection = recommend(evidence, top, is_misfit, split_mode);
-        match ladder.stop() {
+        match path.stop() {
             Some(StopReason::Cancelled) => {
                 return Err(Error::Source("choosing the rank was interrupted".into()));
             }
-            Some(_) => selection.warnings.push(cut_short(selection.evidence[rungs.len() - 1].rank)),
+            Some(_) => selection.warnings.push(cut_short(selection.evidence[fits.len() - 1].rank)),
             None if is_open(&selection, is_misfit) => selection.warnings.push(STILL_OPEN.into()),
             None => {}
         }
-        let fit = ladder.fit(&rungs[selection.rank - selection.evidence[0].rank])?;
+        let fit = path.fit(&fits[selection.rank - selection.evidence[0].rank])?;
         selection.warnings.extend(recurring_outliers(&fit).map(|warning| warning.message));
         Ok(selection)
     }

@@ -16,7 +16,7 @@ use crate::constraint::Rules;
 use crate::optim::observer::Monitor;
 use crate::source::problem::Problem;
 use crate::tucker::sketch::basis;
-use crate::tuning::{LEG, QUICK};
+use crate::tuning::{INNER_ITERATIONS, QUICK};
 use crate::{Result, StopReason};
 
 /// The data's entries for each of the core's: at least, and to afford the last value in the bases.
@@ -59,7 +59,10 @@ fn fit_core<T: Field>(
 ) -> Result<Run<T>> {
     let squared = Objective { shrinkage: objective.shrinkage, ..Objective::SQUARED };
     let (mut problem, lowered) = (core.problem(threads), core.lower(&run.factors));
-    let goal = Goal::new(2.0 * negligible / sum_of_squares(&core.residual(&lowered)), 4 * LEG);
+    let goal = Goal::new(
+        2.0 * negligible / sum_of_squares(&core.residual(&lowered)),
+        4 * INNER_ITERATIONS,
+    );
     let mut step = Run::new(lowered, run.damping);
     if !rules.is_empty() {
         (problem.bases, step.factors) = (&core.bases, run.factors.clone());
@@ -108,7 +111,7 @@ fn iterate<T: Field>(
     let slope = |factors: &[Matrix<T>]| measure(problem, objective, factors, false, Some(goal));
     let known = run.slope.take().filter(|slope| slope.objective == *objective);
     let mut here = known.map_or_else(|| slope(&run.factors), Ok)?;
-    (run.first_cost, run.cost, run.leap) = (here.cost, here.cost, None);
+    (run.first_cost, run.cost, run.last_step) = (here.cost, here.cost, None);
     let remembers = saving(problem, 3 * run.rank()) >= SAVING[1];
     let (mut before, mut last_gain) = (Vec::new(), f64::NAN);
     while run.may_go_on(goal, monitor) {

@@ -1,5 +1,5 @@
 //! Noise or misfit? Two tests compare residuals with what they would be under random signs, which
-//! keep their sizes and destroy their structure.
+//! keep their sizes and destroy their structure. The second is Hausman's (1978).
 //!
 //! In an unfolding `E`, the sum of `E[i,k] Ē[j,k] E[j,l] Ē[i,l]` over `i ≠ j` and `k ≠ l` has mean 0
 //! under random signs, and is about the squared energy of any component that `E` holds.

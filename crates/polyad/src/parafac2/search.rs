@@ -31,7 +31,7 @@ use crate::{
 const WIDTH: [usize; 2] = [2, 4];
 /// Rounds of subspace iteration for that basis. The winner is finished on a better one.
 const ROUNDS: usize = 1;
-/// The tolerance and the most steps: of a start's first leg, with nonnegative amounts, of its trial,
+/// The tolerance and the most steps: of a start's first stage, with nonnegative amounts, of its trial,
 /// and the most steps on each compression of the winner's data.
 const FIRST_LEG: (f64, usize) = (1e-4, 60);
 const TRIAL: (f64, usize) = (2e-6, 400);

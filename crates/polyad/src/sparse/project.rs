@@ -5,7 +5,7 @@ use polyad_kernel::sparse::Loadings;
 
 use super::descent::Problem;
 use super::factors::Factors;
-use super::route::{Route, route};
+use super::method::{Method, choose_method};
 use super::source::{Data, Listing};
 use crate::constraint::Rules;
 use crate::cp::solve::Goal;
@@ -13,7 +13,8 @@ use crate::optim::observer::Monitor;
 use crate::{Constraint, Fit, Loss, Observer, Options, Projection, Result, Tensor, require, text};
 
 /// Each row's problem is convex and small, so it is solved closely.
-const GOAL: Goal = Goal { tolerance: 1e-10, iterations: 2000, daring: 0.0, to_beat: f64::INFINITY };
+const GOAL: Goal =
+    Goal { tolerance: 1e-10, iterations: 2000, quick_tolerance: 0.0, to_beat: f64::INFINITY };
 
 impl Fit<f64> {
     /// [`Fit::projection`] for a [`Sparse`](crate::Sparse) tensor, under this fit's loss.
@@ -41,9 +42,11 @@ fn project(
     let small = data.list().filter(|list| is_full && crate::Sparse::can_expand(&shape, list.len()));
     let loss = if summary.loss == Loss::Auto { Loss::L2 } else { summary.loss };
     let options = Options { alpha: summary.noise.alpha, ..Options::new(rank).loss(loss) };
-    let loss = match small.map_or_else(|| route(&options, &data), |list| Ok(Route::Dense(list)))? {
-        Route::Listed(loss) => loss,
-        Route::Dense(list) => {
+    let loss = match small
+        .map_or_else(|| choose_method(&options, &data), |list| Ok(Method::Dense(list)))?
+    {
+        Method::Listed(loss) => loss,
+        Method::Dense(list) => {
             return fit.projection(&Tensor::new(&list.to_dense()?, None)?, mode, observer);
         }
     };

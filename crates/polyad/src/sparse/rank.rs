@@ -8,7 +8,7 @@ use polyad_kernel::sparse::Loadings;
 
 use super::descent::{Problem, Run};
 use super::factors::Factors;
-use super::route::{Route, route};
+use super::method::{Method, choose_method};
 use super::search::Fitter;
 use super::source::{Data, HELD_OUT, Listing, Part};
 use crate::constraint::Rules;
@@ -75,9 +75,9 @@ fn select(
         "a model to start from has one rank, so it cannot serve in choosing the rank"
     );
     let whole = Data::new(listing, None, options.threads)?;
-    let loss = match route(options, &whole)? {
-        Route::Listed(loss) => loss,
-        Route::Dense(list) => {
+    let loss = match choose_method(options, &whole)? {
+        Method::Listed(loss) => loss,
+        Method::Dense(list) => {
             return options.select_rank(&Tensor::new(&list.to_dense()?, None)?, observer);
         }
     };

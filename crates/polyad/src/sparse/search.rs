@@ -5,7 +5,7 @@ use polyad_kernel::Matrix;
 use polyad_kernel::sparse::{Loadings, pitch};
 
 use super::descent::{FLOOR, Problem, Run};
-use super::route::{Route, route};
+use super::method::{Method, choose_method};
 use super::source::{Data, Listing};
 use crate::algebra::free_parameters;
 use crate::constraint::Rules;
@@ -107,7 +107,7 @@ impl<'a> Fitter<'a> {
         Goal {
             tolerance: options.tol.or(options.change_tol.map(|_| 0.0)).unwrap_or(usual),
             iterations: options.max_iter.unwrap_or(MOST_SWEEPS),
-            daring: 0.0,
+            quick_tolerance: 0.0,
             to_beat: f64::INFINITY,
         }
     }
@@ -286,9 +286,9 @@ impl Options {
 
 fn fit(listing: Listing<'_>, options: &Options, observer: &mut dyn Observer) -> Result<Fit<f64>> {
     let data = Data::new(listing, None, options.threads)?;
-    let loss = match route(options, &data)? {
-        Route::Listed(loss) => loss,
-        Route::Dense(list) => {
+    let loss = match choose_method(options, &data)? {
+        Method::Listed(loss) => loss,
+        Method::Dense(list) => {
             return options.fit_source(&crate::Tensor::new(&list.to_dense()?, None)?, observer);
         }
     };

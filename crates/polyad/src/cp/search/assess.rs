@@ -13,7 +13,7 @@ use crate::cp::start::compress::Core;
 use crate::cp::start::search::{Effort, search};
 use crate::noise::{Approach, Objective, Structure};
 use crate::source::{HoldOut, Pass, Reading, Reduction, Source};
-use crate::tuning::{AGREEMENT, GRID_CELLS, LEG, LOOSE, QUICK, RESIDUAL_CLIPPING};
+use crate::tuning::{AGREEMENT, GRID_CELLS, INNER_ITERATIONS, LOOSE, QUICK, RESIDUAL_CLIPPING};
 use crate::{Fit, Loss, Model, Observer, Options, Result, StopReason, Trace, random, require};
 
 /// The share of the entries that is held out.
@@ -31,7 +31,7 @@ const OUTSIDE: f64 = 1e-8;
 const ROUGH_STEPS: usize = 3;
 
 /// The model of one rank.
-pub(crate) struct Rung<T: Field> {
+pub(crate) struct RankFit<T: Field> {
     candidate: Candidate<T>,
     /// Whether the residuals have structure.
     pub is_misfit: bool,
@@ -39,7 +39,7 @@ pub(crate) struct Rung<T: Field> {
     pub has_spare: bool,
 }
 
-impl<T: Field> Rung<T> {
+impl<T: Field> RankFit<T> {
     pub fn model(&self) -> Model<T> {
         Model::canonical(self.candidate.run.factors.clone(), 1.0)
     }
@@ -66,9 +66,9 @@ pub(crate) struct HeldOut {
 }
 
 /// The data, made ready once for all ranks.
-pub(crate) struct Ladder<'a, T: Field>(Fitter<'a, T>);
+pub(crate) struct RankPath<'a, T: Field>(Fitter<'a, T>);
 
-impl<'a, T: Field> Ladder<'a, T> {
+impl<'a, T: Field> RankPath<'a, T> {
     pub fn new(
         source: &'a dyn Source<T>,
         options: &Options,
@@ -94,7 +94,7 @@ impl<'a, T: Field> Ladder<'a, T> {
         Ok(())
     }
 
-    fn rung(&self, judged: Judged<T>) -> Result<Rung<T>> {
+    fn rank_fit(&self, judged: Judged<T>) -> Result<RankFit<T>> {
         let (fitter, Judged { mut candidate, has_spare, components, .. }) = (&self.0, judged);
         let Candidate { run, used, noise } = &mut candidate;
         // A named loss does not look for structure itself.
@@ -105,31 +105,35 @@ impl<'a, T: Field> Ladder<'a, T> {
                     .is_significant(false));
         run.factors = fitter.padded(&run.factors);
         let has_spare = (has_spare && !is_misfit) || components.len() < fitter.options.rank;
-        Ok(Rung { candidate, is_misfit, has_spare })
+        Ok(RankFit { candidate, is_misfit, has_spare })
     }
 
     /// The model that a whole search finds.
-    pub fn searched(&mut self, rank: usize) -> Result<Rung<T>> {
+    pub fn searched(&mut self, rank: usize) -> Result<RankFit<T>> {
         self.set_rank(rank)?;
         let (best, _) = self.0.best_model()?;
-        self.rung(self.0.judge(best)?)
+        self.rank_fit(self.0.judge(best)?)
     }
 
-    /// `factors` and the strongest component of their residuals, as `view` sees them.
-    fn extended(&mut self, factors: &[Matrix<T>], view: &Objective<T>) -> Result<Vec<Matrix<T>>> {
+    /// `factors` and the strongest component of their residuals, as `influence` sees them.
+    fn extended(
+        &mut self,
+        factors: &[Matrix<T>],
+        influence: &Objective<T>,
+    ) -> Result<Vec<Matrix<T>>> {
         let fitter = &mut self.0;
         let mut further = random::factors(&mut fitter.rng, fitter.problem.shape(), 1);
-        let sweeper = Sweeper::new(&fitter.problem, Target::Influence(view, factors), 1);
+        let sweeper = Sweeper::new(&fitter.problem, Target::Influence(influence, factors), 1);
         for _ in 0..ROUGH_STEPS {
             sweeper.sweep(&mut further, None)?;
         }
-        further[0].scale(1.0 / view.mean_weight(&fitter.problem));
+        further[0].scale(1.0 / influence.mean_weight(&fitter.problem));
         Ok(factors.iter().zip(&further).map(|(known, new)| known.beside(new)).collect())
     }
 
-    /// The objective whose influence shows what `rung` has missed.
-    fn view(&self, rung: &Rung<T>) -> Objective<T> {
-        let Candidate { used, noise, .. } = &rung.candidate;
+    /// The objective whose influence shows what `rank_fit` has missed.
+    fn influence(&self, rank_fit: &RankFit<T>) -> Objective<T> {
+        let Candidate { used, noise, .. } = &rank_fit.candidate;
         let is_spiky = self.0.is_robust() && noise.is_spiky(&self.0.problem);
         let reach = RESIDUAL_CLIPPING[usize::from(!is_spiky)];
         let clipping = noise.clipping(reach, !used.follows_the_model());
@@ -137,33 +141,34 @@ impl<'a, T: Field> Ladder<'a, T> {
     }
 
     /// A start with one component more than `factors`: the best minimum on a core around them.
-    fn start_above(&mut self, factors: &[Matrix<T>], view: &Objective<T>) -> Result<Run<T>> {
+    fn start_above(&mut self, factors: &[Matrix<T>], influence: &Objective<T>) -> Result<Run<T>> {
         let (padded, effort) = (self.0.padded(factors), self.0.effort(AGREEMENT, 0.0));
-        let (rank, effort) = (padded[0].columns(), Effort { iterations: LEG, ..effort });
+        let (rank, effort) =
+            (padded[0].columns(), Effort { iterations: INNER_ITERATIONS, ..effort });
         let Fitter { problem, rules, rng, monitor, .. } = &mut self.0;
-        let mut run = match Core::around(problem, view, &padded, rng, monitor)? {
+        let mut run = match Core::around(problem, influence, &padded, rng, monitor)? {
             Some(core) => {
                 let found = search(&core, rank, rules, Some(&padded), effort, rng, monitor)?;
                 Run::new(found.runs[0].factors.clone(), Run::<T>::NEAR)
             }
-            None => Run::new(self.extended(factors, view)?, Run::<T>::FAR),
+            None => Run::new(self.extended(factors, influence)?, Run::<T>::FAR),
         };
         self.0.admit(&mut run)?;
         Ok(run)
     }
 
     /// The model of one component more than `last`.
-    pub fn grown(&mut self, last: &Rung<T>) -> Result<Rung<T>> {
+    pub fn grown(&mut self, last: &RankFit<T>) -> Result<RankFit<T>> {
         let Candidate { run: Run { factors, .. }, used, noise } = &last.candidate;
         let rank = factors[0].columns() + 1;
         if !self.0.searches() {
             return self.searched(rank);
         }
         self.set_rank(rank)?;
-        let run = self.start_above(factors, &self.view(last))?;
+        let run = self.start_above(factors, &self.influence(last))?;
         let approach =
             if used.penalty.width().is_some() { Approach::Clipping } else { Approach::Trusting };
-        let goal = self.goal(2 * LEG);
+        let goal = self.goal(2 * INNER_ITERATIONS);
         let candidate = self.0.refine(run, approach, goal)?;
         let mut judged = self.0.judge(candidate)?;
         // What the new component has missed may still lie among the outliers, or in the misfit.
@@ -171,7 +176,7 @@ impl<'a, T: Field> Ladder<'a, T> {
         if is_wasted && (last.is_misfit || noise.has_outliers()) {
             judged = self.0.improve(judged)?;
         }
-        self.rung(judged)
+        self.rank_fit(judged)
     }
 
     /// Comparing ranks needs less precision than a finished fit.
@@ -186,21 +191,21 @@ impl<'a, T: Field> Ladder<'a, T> {
     }
 
     /// A few steps with one component more than `last`, whose rank is too high already.
-    pub fn rough(&mut self, last: &Rung<T>) -> Result<Rung<T>> {
+    pub fn rough(&mut self, last: &RankFit<T>) -> Result<RankFit<T>> {
         let Candidate { run, used, noise } = &last.candidate;
         self.set_rank(run.rank() + 1)?;
-        let view = noise.clipping(RESIDUAL_CLIPPING[0], true);
-        let mut run = Run::new(self.extended(&run.factors, &view)?, Run::<T>::FAR);
+        let influence = noise.clipping(RESIDUAL_CLIPPING[0], true);
+        let mut run = Run::new(self.extended(&run.factors, &influence)?, Run::<T>::FAR);
         self.0.admit(&mut run)?;
         self.0.descend(used, &mut run, Goal { iterations: 1, ..self.goal(1) })?;
         let candidate = Candidate { run, used: used.clone(), noise: noise.clone() };
-        Ok(Rung { candidate, is_misfit: false, has_spare: true })
+        Ok(RankFit { candidate, is_misfit: false, has_spare: true })
     }
 
-    /// The error of `rung` under the loss that suits the residuals of `judge`.
-    pub fn held_out(&self, rung: &Rung<T>, judge: &Rung<T>) -> Result<HeldOut> {
+    /// The error of `rank_fit` under the loss that suits the residuals of `judge`.
+    pub fn held_out(&self, rank_fit: &RankFit<T>, judge: &RankFit<T>) -> Result<HeldOut> {
         let (problem, noise) = (&self.0.problem, &judge.candidate.noise);
-        let mut pass = noise.objective.pass(problem, &rung.candidate.run.factors);
+        let mut pass = noise.objective.pass(problem, &rank_fit.candidate.run.factors);
         let reading = pass.reading.to_mut();
         reading.complete = false;
         reading.hold_out.iter_mut().for_each(|hold_out| hold_out.inverted = true);
@@ -216,8 +221,8 @@ impl<'a, T: Field> Ladder<'a, T> {
     /// Core consistency (Bro and Kiers 2003): how far one reweighted step moves the Tucker core of
     /// these factors from the identity. First with the weights in the first mode and the rank as
     /// divisor; then with even weights and the core's sum of squares as divisor.
-    pub fn core_consistency(&self, rung: &Rung<T>) -> Result<Option<[f64; 2]>> {
-        let (problem, Candidate { run, noise, .. }) = (&self.0.problem, &rung.candidate);
+    pub fn core_consistency(&self, rank_fit: &RankFit<T>) -> Result<Option<[f64; 2]>> {
+        let (problem, Candidate { run, noise, .. }) = (&self.0.problem, &rank_fit.candidate);
         let (rank, modes, mut factors) = (run.rank(), run.factors.len(), run.factors.clone());
         if problem.shape().iter().any(|&size| size < rank)
             || (rank as f64).powi(modes as i32) > MOST_CORE
@@ -243,14 +248,18 @@ impl<'a, T: Field> Ladder<'a, T> {
         Ok(Some(both).filter(|both| both.iter().all(|value| value.is_finite())))
     }
 
-    /// The model of the rank of `rung` when only a `half` of the data counts. Given the rung `below`,
+    /// The model of the rank of `rank_fit` when only a `half` of the data counts. Given the rank_fit `below`,
     /// the half also looks for a further component of its own.
-    pub fn half(&mut self, rungs: (&Rung<T>, Option<&Rung<T>>), half: Half) -> Result<Model<T>> {
+    pub fn half(
+        &mut self,
+        fits: (&RankFit<T>, Option<&RankFit<T>>),
+        half: Half,
+    ) -> Result<Model<T>> {
         match half {
-            Half::Slabs(mode, inside) => self.weighed(rungs, mode, &inside),
+            Half::Slabs(mode, inside) => self.weighed(fits, mode, &inside),
             Half::Entries(hold_out) => {
                 let usual = self.0.problem.reading.hold_out.replace(hold_out);
-                let model = self.weighed(rungs, 0, &vec![true; self.0.problem.shape()[0]]);
+                let model = self.weighed(fits, 0, &vec![true; self.0.problem.shape()[0]]);
                 self.0.problem.reading.hold_out = usual;
                 model
             }
@@ -260,11 +269,11 @@ impl<'a, T: Field> Ladder<'a, T> {
     /// The same when only the slabs of `mode` that are `inside` count.
     fn weighed(
         &mut self,
-        (rung, below): (&Rung<T>, Option<&Rung<T>>),
+        (rank_fit, below): (&RankFit<T>, Option<&RankFit<T>>),
         mode: usize,
         inside: &[bool],
     ) -> Result<Model<T>> {
-        let Candidate { run, used, .. } = &rung.candidate;
+        let Candidate { run, used, .. } = &rank_fit.candidate;
         self.set_rank(run.rank())?;
         let weights = Vec::from_fn(inside.len(), |slab| if inside[slab] { 1.0 } else { OUTSIDE });
         let halved = |mut objective: Objective<T>| {
@@ -278,9 +287,9 @@ impl<'a, T: Field> Ladder<'a, T> {
         if let Some(below) = below {
             let mut factors = below.candidate.run.factors.clone();
             factors[mode].scale_rows(&weights);
-            runs.push(self.start_above(&factors, &halved(self.view(rung)))?);
+            runs.push(self.start_above(&factors, &halved(self.influence(rank_fit)))?);
         }
-        let goal = self.goal(if rung.is_misfit { 4 * LEG } else { QUICK });
+        let goal = self.goal(if rank_fit.is_misfit { 4 * INNER_ITERATIONS } else { QUICK });
         let objective = halved(used.clone());
         // Gauss-Newton's curvature cannot follow weights as uneven as these.
         let Fitter { problem, rules, monitor, .. } = &mut self.0;
@@ -291,42 +300,46 @@ impl<'a, T: Field> Ladder<'a, T> {
         Ok(Model::canonical(best.expect("there is a run").factors, 1.0))
     }
 
-    /// `rung` without its weakest component, unless the others then predict clearly worse. A lower
+    /// `rank_fit` without its weakest component, unless the others then predict clearly worse. A lower
     /// rank that was grown may have missed this minimum.
-    pub fn pruned(&mut self, rung: &Rung<T>) -> Result<Option<Rung<T>>> {
-        let Candidate { run, used, noise } = &rung.candidate;
+    pub fn pruned(&mut self, rank_fit: &RankFit<T>) -> Result<Option<RankFit<T>>> {
+        let Candidate { run, used, noise } = &rank_fit.candidate;
         let sizes = contributions(&run.factors);
         let weakest = (0..sizes.len()).min_by(|&f, &g| sizes[f].total_cmp(&sizes[g])).unwrap_or(0);
         self.set_rank(run.rank() - 1)?;
         let mut run = Run::new(components::without(&run.factors, weakest, true), Run::<T>::NEAR);
         self.0.admit(&mut run)?;
-        self.0.descend(used, &mut run, self.goal(if rung.has_spare { LEG } else { QUICK / 2 }))?;
-        let fewer = Rung {
+        self.0.descend(
+            used,
+            &mut run,
+            self.goal(if rank_fit.has_spare { INNER_ITERATIONS } else { QUICK / 2 }),
+        )?;
+        let fewer = RankFit {
             candidate: Candidate { run, used: used.clone(), noise: noise.clone() },
-            ..*rung
+            ..*rank_fit
         };
-        if self.predicts_better(rung, &fewer)? {
+        if self.predicts_better(rank_fit, &fewer)? {
             // Components that interact may stand for fewer in a way that no pruning reveals.
-            if self.core_consistency(rung)?.is_none_or(|both| both[1] > INTERACTING) {
+            if self.core_consistency(rank_fit)?.is_none_or(|both| both[1] > INTERACTING) {
                 return Ok(None);
             }
             let fewer = self.searched(sizes.len() - 1)?;
-            return Ok((!self.predicts_better(rung, &fewer)?).then_some(fewer));
+            return Ok((!self.predicts_better(rank_fit, &fewer)?).then_some(fewer));
         }
         let Candidate { run, used, .. } = fewer.candidate;
-        let settled = self.0.settle(run, used, None, None, self.goal(3 * LEG))?;
-        Ok(Some(self.rung(self.0.judge(settled)?)?))
+        let refined = self.0.alternate(run, used, None, None, self.goal(3 * INNER_ITERATIONS))?;
+        Ok(Some(self.rank_fit(self.0.judge(refined)?)?))
     }
 
-    /// Whether `rung` predicts the held-out entries clearly better than `other`.
-    pub fn predicts_better(&self, rung: &Rung<T>, other: &Rung<T>) -> Result<bool> {
-        let (own, theirs) = (self.held_out(rung, rung)?, self.held_out(other, rung)?);
+    /// Whether `rank_fit` predicts the held-out entries clearly better than `other`.
+    pub fn predicts_better(&self, rank_fit: &RankFit<T>, other: &RankFit<T>) -> Result<bool> {
+        let (own, theirs) = (self.held_out(rank_fit, rank_fit)?, self.held_out(other, rank_fit)?);
         Ok(own.entries * ((theirs.error / own.error).powi(2) - 1.0) > PREDICTIVE)
     }
 
-    /// `rung` as a fit, for its outliers.
-    pub fn fit(&mut self, rung: &Rung<T>) -> Result<Fit<T>> {
-        self.set_rank(rung.candidate.run.rank())?;
-        self.0.conclude(rung.candidate.clone(), Trace::default())
+    /// `rank_fit` as a fit, for its outliers.
+    pub fn fit(&mut self, rank_fit: &RankFit<T>) -> Result<Fit<T>> {
+        self.set_rank(rank_fit.candidate.run.rank())?;
+        self.0.conclude(rank_fit.candidate.clone(), Trace::default())
     }
 }

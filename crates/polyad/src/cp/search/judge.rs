@@ -41,7 +41,7 @@ impl<T: Field> Judged<T> {
 }
 
 /// How a rival fared, with its cost and the one to beat.
-pub(super) struct Verdict {
+pub(super) struct Comparison {
     pub fate: Fate,
     pub costs: [f64; 2],
 }
@@ -227,7 +227,7 @@ impl<T: Field> Fitter<'_, T> {
     /// Each candidate's noise model flatters it, so where they differ the costs are the geometric means
     /// under both. Misfit is the weaker account. It yields to noise with no more outliers, to misfit
     /// without any, and to a model with fewer components on spikes, since those inflate the misfit.
-    pub(super) fn compare(&self, best: &Judged<T>, rival: &Judged<T>) -> Result<Verdict> {
+    pub(super) fn compare(&self, best: &Judged<T>, rival: &Judged<T>) -> Result<Comparison> {
         let (ours, theirs) = (&best.candidate.noise, &rival.candidate.noise);
         let overrules = |first: &Judged<T>, second: &Judged<T>| {
             let (own, other) = (&first.candidate.noise, &second.candidate.noise);
@@ -270,7 +270,7 @@ impl<T: Field> Fitter<'_, T> {
             _ if best.has_spare => 2.0 / self.options.rank as f64,
             _ => 0.2 * LOOSE * (self.uncertainty(ours) / self.noise_share()).max(least),
         };
-        Ok(Verdict {
+        Ok(Comparison {
             fate: compare(to_beat, cost, slack * chance * cost.min(to_beat)),
             costs: [cost, to_beat],
         })

@@ -1,10 +1,10 @@
 //! The search for the best model. [`table`] lists the ways to start and [`propose`] makes them,
-//! [`refine`] takes one to a minimum, [`judge`] measures and compares minima, and [`course`] is the
+//! [`refine`] takes one to a minimum, [`judge`] measures and compares minima, and [`driver`] is the
 //! loop around these.
 
 mod assess;
 mod components;
-mod course;
+mod driver;
 mod judge;
 mod propose;
 mod refine;
@@ -12,7 +12,7 @@ mod table;
 
 use polyad_kernel::{Field, Matrix, Threads};
 
-pub(crate) use assess::{Half, Ladder, Rung};
+pub(crate) use assess::{Half, RankFit, RankPath};
 
 use crate::constraint::Rules;
 use crate::cp::conclude::{Outcome, conclude};

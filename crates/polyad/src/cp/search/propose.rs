@@ -3,7 +3,7 @@
 use polyad_kernel::{Field, Matrix, Penalty, c64};
 
 use super::judge::Judged;
-use super::table::{Start, View};
+use super::table::{Start, Winsorization};
 use super::{Candidate, Fitter, components};
 use crate::algebra::{contributions, inner_product};
 use crate::cp::solve::Run;
@@ -13,23 +13,23 @@ use crate::cp::start::search::{Effort, Minima, search, squared_distance};
 use crate::cp::start::{algebraic, random_model};
 use crate::noise::{Objective, Sampled};
 use crate::tuning::{
-    AGREEMENT, BUDGET, DATA_CLIPPING, DOMINANT_ENTRY, GROSS, LEG, LOOSE, MISFIT_CORRELATION,
-    MOST_STARTS, QUICK, RESIDUAL_CLIPPING,
+    AGREEMENT, BUDGET, DATA_CLIPPING, DOMINANT_ENTRY, GROSS, INNER_ITERATIONS, LOOSE,
+    MISFIT_CORRELATION, MOST_STARTS, QUICK, RESIDUAL_CLIPPING,
 };
 use crate::{Init, Result, Solver};
 
 /// How a start is taken to a minimum.
 #[derive(Clone)]
-pub(super) enum Course<T> {
+pub(super) enum Refinement<T> {
     /// By its row's approach, and with a noise model of its own.
-    Alone,
+    OwnNoise,
     /// From this objective on, and with a noise model of its own.
-    Under(Objective<T>),
+    From(Objective<T>),
     /// Under the best candidate's objective, which spares estimating the noise unless it wins.
-    Beside { is_rough: bool },
+    BestObjective { is_rough: bool },
 }
 
-type Proposal<T> = (Run<T>, Course<T>);
+type Proposal<T> = (Run<T>, Refinement<T>);
 
 impl<T: Field> Fitter<'_, T> {
     /// The runs that `start` offers: none if it has nothing new.
@@ -45,15 +45,16 @@ impl<T: Field> Fitter<'_, T> {
                 .take()
                 .inspect(|_| self.starts += 1)
                 .filter(|run| !self.invites_capture(run)),
-            Start::Core(View::Raw) if self.searches() => {
-                Some(self.of_core(&self.view(View::Raw))?).filter(|run| !self.invites_capture(run))
+            Start::Core(Winsorization::Raw) if self.searches() => {
+                Some(self.of_core(&self.influence(Winsorization::Raw))?)
+                    .filter(|run| !self.invites_capture(run))
             }
-            Start::Core(view) => Some(self.of_core(&self.view(view))?),
+            Start::Core(cut) => Some(self.of_core(&self.influence(cut))?),
             Start::Isolating => {
                 best.into_iter().for_each(|best| self.isolate(best));
-                Some(self.of_core(&self.view(View::Raw))?)
+                Some(self.of_core(&self.influence(Winsorization::Raw))?)
             }
-            Start::Random(view) => Some(self.at_random(&self.view(view))?),
+            Start::Random(cut) => Some(self.at_random(&self.influence(cut))?),
             Start::Around(reach) => {
                 return best.map_or(Ok(Vec::new()), |best| {
                     self.around(best, reach, !best.candidate.used.follows_the_model())
@@ -69,14 +70,14 @@ impl<T: Field> Fitter<'_, T> {
                 && best.suspects.is_empty()
                 && !best.candidate.noise.is_spiky(&self.problem)
         };
-        let course = if best.is_some_and(is_trusted)
-            && !matches!(start, Start::Core(View::Faded) | Start::Isolating)
+        let refinement = if best.is_some_and(is_trusted)
+            && !matches!(start, Start::Core(Winsorization::Faded) | Start::Isolating)
         {
-            Course::Beside { is_rough: matches!(start, Start::Random(_)) }
+            Refinement::BestObjective { is_rough: matches!(start, Start::Random(_)) }
         } else {
-            Course::Alone
+            Refinement::OwnNoise
         };
-        Ok(run.into_iter().map(|run| (run, course.clone())).collect())
+        Ok(run.into_iter().map(|run| (run, refinement.clone())).collect())
     }
 
     /// Weighs down each slab that has a component of `best` to itself, until that is as small as the
@@ -118,14 +119,14 @@ impl<T: Field> Fitter<'_, T> {
         [0.5, 0.75, 0.99].map(|share| sizes.quantile(share))
     }
 
-    /// The objective whose influence is the data as `view` sees it.
-    fn view(&self, view: View) -> Objective<T> {
-        let sizes = (view != View::Raw && self.is_robust()).then(|| self.sizes());
+    /// The objective whose influence is the data with its large entries `cut`.
+    fn influence(&self, cut: Winsorization) -> Objective<T> {
+        let sizes = (cut != Winsorization::Raw && self.is_robust()).then(|| self.sizes());
         self.rough.with(match sizes.filter(|sizes| sizes[0] > 0.0) {
-            Some([median, ..]) if view == View::Faded => {
+            Some([median, ..]) if cut == Winsorization::Faded => {
                 Penalty::Logarithmic(DATA_CLIPPING * median)
             }
-            Some([.., top]) if view == View::Trimmed => Penalty::Huber(DATA_CLIPPING * top),
+            Some([.., top]) if cut == Winsorization::Trimmed => Penalty::Huber(DATA_CLIPPING * top),
             Some([_, quartile, _]) => Penalty::Huber(DATA_CLIPPING * quartile),
             None => Penalty::Squared,
         })
@@ -134,7 +135,7 @@ impl<T: Field> Fitter<'_, T> {
     pub(super) fn effort(&self, starts: usize, negligible: f64) -> Effort {
         Effort {
             starts,
-            iterations: self.goal().iterations.min(4 * LEG),
+            iterations: self.goal().iterations.min(4 * INNER_ITERATIONS),
             negligible,
             is_misfit: false,
             threads: self.problem.threads,
@@ -166,16 +167,16 @@ impl<T: Field> Fitter<'_, T> {
     }
 
     /// The start that `init` names, or else the best of a few on the core.
-    fn of_core(&mut self, view: &Objective<T>) -> Result<Run<T>> {
+    fn of_core(&mut self, influence: &Objective<T>) -> Result<Run<T>> {
         let (rank, init) = (self.options.rank, self.options.init);
         let core = match init {
             Some(Init::Random) => None,
-            _ => Core::of_data(&self.problem, view, rank, &mut self.rng, &mut self.monitor)?,
+            _ => Core::of_data(&self.problem, influence, rank, &mut self.rng, &mut self.monitor)?,
         };
-        let Some(core) = core else { return self.at_random(view) };
+        let Some(core) = core else { return self.at_random(influence) };
         if init.is_none() {
             let may_widen = self.searches()
-                && view.is_plain(&self.problem)
+                && influence.is_plain(&self.problem)
                 && Core::can_surround(&self.problem, rank)
                 && core.shape != self.problem.shape();
             let mut effort = self.effort(if self.searches() { AGREEMENT } else { 1 }, 0.0);
@@ -188,7 +189,7 @@ impl<T: Field> Fitter<'_, T> {
             let run = found.runs[0].continued(found.runs[0].factors.clone());
             let widens = may_widen && !found.is_clear && self.monitor.stop.is_none();
             return if widens && !self.invites_capture(&run) {
-                self.widened(view, run)
+                self.widened(influence, run)
             } else {
                 Ok(run)
             };
@@ -200,17 +201,17 @@ impl<T: Field> Fitter<'_, T> {
         let sweeps = usize::from(solution.is_none());
         let factors =
             solution.unwrap_or_else(|| algebraic::singular_vectors(&core, rank, &mut self.rng));
-        self.swept(core.lift(&factors), view, sweeps)
+        self.swept(core.lift(&factors), influence, sweeps)
     }
 
     /// The best minimum of a core around `run`. A sketch misses much of data that has more components
     /// than the model, and its own minima are poor guides.
-    fn widened(&mut self, view: &Objective<T>, run: Run<T>) -> Result<Run<T>> {
+    fn widened(&mut self, influence: &Objective<T>, run: Run<T>) -> Result<Run<T>> {
         let (rank, mut model) = (self.options.rank, run.factors.clone());
-        let sweeper = Sweeper::new(&self.problem, Target::Data(view, &self.rules), rank);
+        let sweeper = Sweeper::new(&self.problem, Target::Data(influence, &self.rules), rank);
         let explained = sweeper.sweep(&mut model, None)?.unwrap_or(self.problem.energy);
         let Some(core) =
-            Core::around(&self.problem, view, &model, &mut self.rng, &mut self.monitor)?
+            Core::around(&self.problem, influence, &model, &mut self.rng, &mut self.monitor)?
         else {
             return Ok(run);
         };
@@ -224,9 +225,9 @@ impl<T: Field> Fitter<'_, T> {
         Ok(Run { is_agreed: found.is_clear, ..best.continued(best.factors.clone()) })
     }
 
-    fn at_random(&mut self, view: &Objective<T>) -> Result<Run<T>> {
+    fn at_random(&mut self, influence: &Objective<T>) -> Result<Run<T>> {
         self.starts += 1;
-        let typical = view
+        let typical = influence
             .penalty
             .width()
             .map(|width| (width / DATA_CLIPPING).powi(2) * self.problem.entries() as f64);
@@ -239,32 +240,38 @@ impl<T: Field> Fitter<'_, T> {
         );
         // Sweeps are cheaper than a first Gauss-Newton step, but they take gaps for zeros.
         let sweeps = if self.problem.is_plain() { 4 } else { 1 };
-        self.swept(factors, view, if self.solver(view) == Solver::GaussNewton { sweeps } else { 0 })
+        self.swept(
+            factors,
+            influence,
+            if self.solver(influence) == Solver::GaussNewton { sweeps } else { 0 },
+        )
     }
 
-    /// A run from `factors`, after some least-squares sweeps over the data as `view` sees it.
+    /// A run from `factors`, after some least-squares sweeps over the data as `influence` sees it.
     fn swept(
         &mut self,
         mut factors: Vec<Matrix<T>>,
-        view: &Objective<T>,
+        influence: &Objective<T>,
         sweeps: usize,
     ) -> Result<Run<T>> {
-        let sweeper = Sweeper::new(&self.problem, Target::Influence(view, &[]), self.options.rank);
+        let sweeper =
+            Sweeper::new(&self.problem, Target::Influence(influence, &[]), self.options.rank);
         for _ in 0..sweeps {
             if self.monitor.step(None) {
                 sweeper.sweep(&mut factors, None)?;
-                factors[0].scale(1.0 / view.mean_weight(&self.problem));
+                factors[0].scale(1.0 / influence.mean_weight(&self.problem));
             }
         }
         Ok(Run::new(factors, Run::<T>::FAR))
     }
 
-    /// The best minima of a core around `best`, as far as they differ from it. The view must show what
+    /// The best minima of a core around `best`, as far as they differ from it. The objective must show what
     /// the model has missed, so it clips residuals and ignores none.
     fn around(&mut self, best: &Judged<T>, reach: f64, is_even: bool) -> Result<Vec<Proposal<T>>> {
         let (rank, factors) = (self.options.rank, &best.candidate.run.factors);
         let noise = &best.candidate.noise;
-        let view = Objective { heaviest: self.rough.heaviest, ..noise.clipping(reach, is_even) };
+        let influence =
+            Objective { heaviest: self.rough.heaviest, ..noise.clipping(reach, is_even) };
         // Under even weights, the noise on a peak can outweigh a true component beside it.
         let weakest = (0..rank).min_by(|&f, &g| {
             best.components[f].contribution.total_cmp(&best.components[g].contribution)
@@ -281,7 +288,7 @@ impl<T: Field> Fitter<'_, T> {
         let dropped = (0..rank).rev().filter(|&f| !is_kept(f) && self.rules.suit_any_rank());
         let model = self.padded(&dropped.fold(factors.clone(), drop));
         let Some(core) =
-            Core::around(&self.problem, &view, &model, &mut self.rng, &mut self.monitor)?
+            Core::around(&self.problem, &influence, &model, &mut self.rng, &mut self.monitor)?
         else {
             return Ok(Vec::new());
         };
@@ -290,9 +297,9 @@ impl<T: Field> Fitter<'_, T> {
             * self.problem.entries() as f64
             * best.candidate.noise.effective_variance();
         // Among minima that fit noise or misfit, the lowest is hardly better than the next.
-        let is_settled =
+        let are_alike =
             noise.is_misfit() || (noise.is_inexact(&self.problem) && best.has_converged);
-        let most = if best.has_spare || (is_settled && !noise.may_lack_a_component()) {
+        let most = if best.has_spare || (are_alike && !noise.may_lack_a_component()) {
             AGREEMENT + 2
         } else {
             MOST_STARTS * if noise.is_inexact(&self.problem) && !best.has_converged { 2 } else { 1 }
@@ -313,22 +320,28 @@ impl<T: Field> Fitter<'_, T> {
             &mut self.monitor,
         )?;
         self.starts += found.starts - 1;
-        let finalists = self.finalists(best, found, view.is_plain(&self.problem), is_even, error);
+        let finalists =
+            self.finalists(best, found, influence.is_plain(&self.problem), is_even, error);
         let used = &best.candidate.used;
-        let course = match () {
-            _ if reach > GROSS => Course::Under(Objective { shrinkage: used.shrinkage, ..view }),
-            _ if noise.is_misfit() && !is_even => Course::Under(Objective {
-                variance: view.variance,
-                anchor: view.anchor,
+        let refinement = match () {
+            _ if reach > GROSS => {
+                Refinement::From(Objective { shrinkage: used.shrinkage, ..influence })
+            }
+            _ if noise.is_misfit() && !is_even => Refinement::From(Objective {
+                variance: influence.variance,
+                anchor: influence.anchor,
                 ..used.clone()
             }),
-            _ => Course::Beside { is_rough: false },
+            _ => Refinement::BestObjective { is_rough: false },
         };
         // Minima that compete on a core are a sign of more nearby.
         let proposal = |run: Run<T>| {
             (
-                Run { earlier_steps: 4 * LEG, ..Run::new(run.factors, Run::<T>::NEAR) },
-                course.clone(),
+                Run {
+                    earlier_steps: 4 * INNER_ITERATIONS,
+                    ..Run::new(run.factors, Run::<T>::NEAR)
+                },
+                refinement.clone(),
             )
         };
         Ok(finalists.into_iter().map(proposal).collect())

@@ -6,7 +6,7 @@ use super::{Candidate, Fitter};
 use crate::cp::solve::{Goal, Run, absolute, als, atld, gauss_newton};
 use crate::cp::subspace;
 use crate::noise::{Approach, Assumptions, NoiseModel, Objective};
-use crate::tuning::{LEG, LOOSE, MOST_WAVERING, NOTICEABLE};
+use crate::tuning::{INNER_ITERATIONS, LOOSE, MOST_WAVERING, NOTICEABLE};
 use crate::{Loss, Result, Solver, StopReason};
 
 impl<T: Field> Fitter<'_, T> {
@@ -47,9 +47,9 @@ impl<T: Field> Fitter<'_, T> {
         Ok(())
     }
 
-    /// A short, inexact leg towards `goal`.
-    pub(super) fn leg(&self, run: &Run<T>, goal: Goal) -> Goal {
-        let iterations = goal.iterations.min(run.history.len() + LEG);
+    /// A short, inexact run towards `goal`.
+    pub(super) fn inner_goal(&self, run: &Run<T>, goal: Goal) -> Goal {
+        let iterations = goal.iterations.min(run.history.len() + INNER_ITERATIONS);
         Goal::new(goal.tolerance.max(LOOSE * self.noise_share()), iterations)
     }
 
@@ -86,7 +86,7 @@ impl<T: Field> Fitter<'_, T> {
             if width >= worthwhile * previous || !run.may_go_on(goal, &self.monitor) {
                 return Ok(used);
             }
-            self.descend(&objective, run, self.leg(run, goal))?;
+            self.descend(&objective, run, self.inner_goal(run, goal))?;
             (previous, used) = (width, objective);
         }
     }
@@ -115,7 +115,7 @@ impl<T: Field> Fitter<'_, T> {
             _ => Approach::Clipping,
         };
         let is_even = self.rough == Objective::SQUARED && self.problem.density() > 1.0 - 1e-9;
-        let (used, leg) = if self.options.solver.own_loss().is_some() {
+        let (used, inner_goal) = if self.options.solver.own_loss().is_some() {
             self.descend(&Objective::SQUARED, &mut run, goal)?;
             let noise = NoiseModel::estimate(
                 &mut self.problem,
@@ -129,17 +129,23 @@ impl<T: Field> Fitter<'_, T> {
             (Objective::SQUARED.with(Penalty::Poisson), Some(goal))
         } else if approach == Approach::Trusting && is_even {
             // Least squares is most often the answer, and a second look at it would cost a pass.
-            let iterations =
-                if self.is_robust() { self.leg(&run, goal).iterations } else { goal.iterations };
-            let daring = self.goal().tolerance;
-            (Objective::SQUARED, Some(Goal { iterations, daring, ..self.beside_misfit(goal) }))
+            let iterations = if self.is_robust() {
+                self.inner_goal(&run, goal).iterations
+            } else {
+                goal.iterations
+            };
+            let quick_tolerance = self.goal().tolerance;
+            (
+                Objective::SQUARED,
+                Some(Goal { iterations, quick_tolerance, ..self.beside_misfit(goal) }),
+            )
         } else {
             if approach != Approach::Trusting {
                 self.problem.enlarge_sample()?;
             }
             (self.approach(&mut run, approach, goal)?, None)
         };
-        self.settle(run, used, None, leg, goal)
+        self.alternate(run, used, None, inner_goal, goal)
     }
 
     /// Goes on from the best model under the constraints' penalties, which take their units from it.
@@ -168,23 +174,23 @@ impl<T: Field> Fitter<'_, T> {
         goal: Goal,
     ) -> Result<Candidate<T>> {
         let is_there = run.end == StopReason::Converged && run.tolerance <= goal.tolerance;
-        self.settle(run, used, Some(noise), (!is_there).then_some(goal), goal)
+        self.alternate(run, used, Some(noise), (!is_there).then_some(goal), goal)
     }
 
-    /// Takes turns at lowering `used`, first as far as `leg`, and estimating the noise, until they agree.
-    pub(super) fn settle(
+    /// Takes turns at lowering `used`, first as far as `inner_goal`, and estimating the noise, until they agree.
+    pub(super) fn alternate(
         &mut self,
         mut run: Run<T>,
         mut used: Objective<T>,
         mut last: Option<NoiseModel<T>>,
-        mut leg: Option<Goal>,
+        mut inner_goal: Option<Goal>,
         goal: Goal,
     ) -> Result<Candidate<T>> {
         let (assumed, last_was_known, mut wavering) = (self.assumptions(goal), last.is_some(), 0);
         let mut tightest = last.as_ref().map_or(f64::INFINITY, |last| last.choice.spread);
         loop {
-            if let Some(leg) = leg {
-                self.descend(&used, &mut run, leg)?;
+            if let Some(inner_goal) = inner_goal {
+                self.descend(&used, &mut run, inner_goal)?;
             }
             let mut noise = match last.take() {
                 Some(last) if last.inspection.factors == run.factors && self.loss != Loss::L1 => {
@@ -209,26 +215,27 @@ impl<T: Field> Fitter<'_, T> {
                     noise
                 }
             };
-            if let Some(leap) = &mut run.leap {
+            if let Some(last_step) = &mut run.last_step {
                 let measured = 0.5 * noise.inspection.sums.energy;
-                leap.confirm(run.cost, measured);
+                last_step.confirm(run.cost, measured);
                 run.cost = measured;
             }
             if run.end == StopReason::Converged
                 && run.tolerance > self.goal().tolerance
-                && leg.is_some_and(|leg| leg.daring > 0.0)
+                && inner_goal.is_some_and(|inner_goal| inner_goal.quick_tolerance > 0.0)
             {
                 noise.test_structure(&self.problem, &used)?;
             }
             let goal =
                 if noise.is_inexact(&self.problem) { self.beside_misfit(goal) } else { goal };
-            let has_arrived = leg.map_or(last_was_known, |_| run.tolerance <= goal.tolerance)
+            let has_arrived = inner_goal
+                .map_or(last_was_known, |_| run.tolerance <= goal.tolerance)
                 && run.end != StopReason::MaxIter
-                && run.leap.as_ref().is_none_or(|leap| leap.suffices(goal));
+                && run.last_step.as_ref().is_none_or(|last_step| last_step.suffices(goal));
             // Weights that follow the model are out of date once it has moved by its statistical error.
             let has_moved = used.variance.is_some()
                 && run.gain() > self.noise_share() * used.ordinary(&self.problem, run.cost);
-            let is_rough = leg.is_none() && !last_was_known;
+            let is_rough = inner_goal.is_none() && !last_was_known;
             let mut renews =
                 (is_rough || noise.differs_from(&used) || has_moved) && wavering <= MOST_WAVERING;
             let is_last = run.history.len() >= goal.iterations;
@@ -244,7 +251,8 @@ impl<T: Field> Fitter<'_, T> {
             if renews || (used.variance.is_some() && noise.objective.variance.is_some()) {
                 used = noise.objective.clone();
             }
-            leg = Some(if renews && self.is_robust() { self.leg(&run, goal) } else { goal });
+            inner_goal =
+                Some(if renews && self.is_robust() { self.inner_goal(&run, goal) } else { goal });
             last = Some(noise);
         }
     }

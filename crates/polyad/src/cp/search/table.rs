@@ -5,7 +5,7 @@ use crate::tuning::{DOMINANT_ENTRY, HARMLESS_ENTRY, RESIDUAL_CLIPPING};
 
 /// How a start sees the data's large entries.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum View {
+pub(super) enum Winsorization {
     Raw,
     /// Cut near the upper quartile.
     Clipped,
@@ -23,14 +23,14 @@ pub(super) enum Start {
     /// A fit of every few slabs.
     Thinned,
     /// A fit of the data's compressed core.
-    Core(View),
+    Core(Winsorization),
     /// A fit of a core of the best model plus its residuals, clipped at this multiple of their spread.
     Around(f64),
     /// The same for standardised residuals, in place of the weakest component.
     Beneath,
     /// A fit of the core without the slabs that have a component to themselves.
     Isolating,
-    Random(View),
+    Random(Winsorization),
 }
 
 /// What is known when the next start is chosen.
@@ -127,16 +127,16 @@ pub(super) const ROWS: [Row; 11] = [
     row("thinned array", Start::Thinned, Trusting, |now| {
         (now.has_pilot && !now.is_dominated()).into()
     }),
-    row("core", Start::Core(View::Raw), Trusting, |now| {
+    row("core", Start::Core(Winsorization::Raw), Trusting, |now| {
         (!now.is_dominated() || (now.best.is_some() && now.peak_share.is_finite())).into()
     }),
-    row("clipped core", Start::Core(View::Clipped), Discounting, |now| {
+    row("clipped core", Start::Core(Winsorization::Clipped), Discounting, |now| {
         (now.best.is_none() || now.is_spiky()).into()
     }),
-    row("faded core", Start::Core(View::Faded), Discounting, |now| {
+    row("faded core", Start::Core(Winsorization::Faded), Discounting, |now| {
         now.best_is(|best| best.is_swamped).into()
     }),
-    row("trimmed core", Start::Core(View::Trimmed), Clipping, |now| now.is_spiky().into()),
+    row("trimmed core", Start::Core(Winsorization::Trimmed), Clipping, |now| now.is_spiky().into()),
     row("without a slab", Start::Isolating, Trusting, |now| {
         (now.is_robust && now.best_is(|best| best.has_lone)).into()
     }),
@@ -150,10 +150,10 @@ pub(super) const ROWS: [Row; 11] = [
     row("around its outliers", Start::Around(RESIDUAL_CLIPPING[1]), Clipping, |now| {
         (now.has_core && now.is_spiky()).into()
     }),
-    row("random", Start::Random(View::Raw), Trusting, |now| {
+    row("random", Start::Random(Winsorization::Raw), Trusting, |now| {
         if now.is_dominated() { 0 } else { now.random_starts() / (1 + usize::from(now.is_spiky())) }
     }),
-    row("random, clipped", Start::Random(View::Clipped), Discounting, |now| {
+    row("random, clipped", Start::Random(Winsorization::Clipped), Discounting, |now| {
         if now.is_spiky() || now.is_dominated() { now.random_starts() } else { 0 }
     }),
 ];
@@ -172,16 +172,19 @@ pub(super) fn next(
 /// trusts only data whose largest entry is harmless.
 pub(super) fn prescribed(now: &Situation, is_given: bool, number: usize) -> Row {
     let trusts = !now.is_robust || now.peak_share < HARMLESS_ENTRY;
-    let (view, approach) =
-        if trusts { (View::Raw, Trusting) } else { (View::Clipped, Discounting) };
+    let (cut, approach) =
+        if trusts { (Winsorization::Raw, Trusting) } else { (Winsorization::Clipped, Discounting) };
     match number {
         0 if is_given => {
             row("given", Start::Given, if trusts { Trusting } else { Clipping }, |_| 1)
         }
-        0 => row("named", Start::Core(view), approach, |_| 1),
-        _ => {
-            row("random", Start::Random(View::Clipped), [Discounting, Clipping][number % 2], |_| 1)
-        }
+        0 => row("named", Start::Core(cut), approach, |_| 1),
+        _ => row(
+            "random",
+            Start::Random(Winsorization::Clipped),
+            [Discounting, Clipping][number % 2],
+            |_| 1,
+        ),
     }
 }
 

@@ -1,6 +1,7 @@
-//! The published solvers for least absolute error, which improve one factor at a time. Each row of
-//! a factor is a small l1 regression: `alternating-lp` solves it exactly, and `weighted-median`
-//! moves one number at a time. Complex data is real data with twice the rows and unknowns.
+//! The solvers of Vorobyov, Rong, Sidiropoulos and Gershman (2005) for least absolute error, which
+//! improve one factor at a time. Each row of a factor is a small l1 regression: `alternating-lp`
+//! solves it exactly, and `weighted-median` moves one number at a time. Complex data is real data
+//! with twice the rows and unknowns.
 
 use polyad_kernel::{Field, Matrix, mix};
 

@@ -1,5 +1,6 @@
 //! Alternating least squares on a dimension tree. One pass contracts away half of the modes, and
-//! its result serves every mode of the other half, so a sweep reads the data twice at any order.
+//! its result serves every mode of the other half, so a sweep reads the data twice at any order
+//! (Phan, Tichavský and Cichocki, 2013). The extrapolation follows Ang and Gillis (2019).
 
 use std::ops::Range;
 
@@ -238,24 +239,24 @@ impl<'a, T: Field> Sweeper<'a, T> {
     }
 }
 
-/// Lowers `objective` from `run`'s model. If `hasty`, each sweep starts beyond the last model, along
+/// Lowers `objective` from `run`'s model. If `extrapolates`, each sweep starts beyond the last model, along
 /// its last change. A sweep that fails is undone, and the next goes less far.
 pub(crate) fn descend<T: Field>(
     problem: &Problem<'_, T>,
     (objective, rules): (&Objective<T>, &Rules<T>),
-    hasty: bool,
+    extrapolates: bool,
     run: &mut Run<T>,
     goal: Goal,
     monitor: &mut Monitor<'_>,
 ) -> Result<()> {
     let mut sweeper = Sweeper::new(problem, Target::Data(objective, rules), run.rank());
-    (run.slope, run.leap) = (None, None);
+    (run.slope, run.last_step) = (None, None);
     let (cost, mut next) = sweeper.cost(objective, &run.factors, true)?;
     (run.first_cost, run.cost) = (cost, cost);
     let (mut last_gain, mut reach, mut most_reach) = (f64::INFINITY, FIRST_REACH, 1.0_f64);
     let mut ahead: Option<Vec<Matrix<T>>> = None;
     while run.may_go_on(goal, monitor) {
-        let leapt = ahead.is_some();
+        let is_extrapolated = ahead.is_some();
         let mut factors = ahead.take().unwrap_or_else(|| run.factors.clone());
         let expanded = sweeper
             .sweep(&mut factors, next.take())?
@@ -263,14 +264,15 @@ pub(crate) fn descend<T: Field>(
         let cost;
         (cost, next) = match expanded.filter(|&cost| cost >= EXPANSION_LIMIT * problem.energy) {
             Some(cost) => (cost, None),
-            None => sweeper.cost(objective, &factors, !hasty)?,
+            None => sweeper.cost(objective, &factors, !extrapolates)?,
         };
         let (gain, negligible) =
             (run.cost - cost, goal.negligible(run.cost, objective.ordinary(problem, run.cost)));
         let rounding =
             || ROUNDING * (run.cost + ROUNDING * inner_product(&run.factors, &run.factors));
-        if gain.is_nan() || (gain < 0.0 && (leapt || -gain > negligible.max(rounding()))) {
-            if leapt {
+        if gain.is_nan() || (gain < 0.0 && (is_extrapolated || -gain > negligible.max(rounding())))
+        {
+            if is_extrapolated {
                 (most_reach, reach) = (reach, reach / 1.5);
             } else {
                 sweeper.damping = 1.0 + 4.0 * sweeper.damping;
@@ -283,7 +285,7 @@ pub(crate) fn descend<T: Field>(
             }
             continue;
         }
-        if hasty && last_gain.is_finite() && gain > SLOW * last_gain || leapt {
+        if extrapolates && last_gain.is_finite() && gain > SLOW * last_gain || is_extrapolated {
             let mut beyond = factors.clone();
             add_scaled(&mut beyond, reach, &factors);
             add_scaled(&mut beyond, -reach, &run.factors);
@@ -330,7 +332,7 @@ pub(crate) fn penalise<T: Field>(
     let (start, target) = (run.factors.clone(), Target::Data(objective, rules));
     let sweeper = Sweeper { held: Some(&start), ..Sweeper::new(problem, target, run.rank()) };
     let rounding = ROUNDING * ROUNDING * inner_product(&start, &start);
-    (run.slope, run.leap, run.is_resting) = (None, None, false);
+    (run.slope, run.last_step, run.is_resting) = (None, None, false);
     while run.may_go_on(goal, monitor) {
         let before = run.factors.clone();
         sweeper.sweep(&mut run.factors, None)?;

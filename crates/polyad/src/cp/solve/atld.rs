@@ -1,6 +1,7 @@
-//! Alternating trilinear decomposition (ATLD). Each factor is the data contracted with the other
-//! factors' pseudo-inverses: for three modes, `cₖ = diag(A⁺ Xₖ B⁺ᵀ)`. It needs few sweeps and bears
-//! too high a rank well, but it does not minimise the squared error.
+//! Alternating trilinear decomposition (ATLD; Wu, Shibukawa and Oguma, 1998). Each factor is the
+//! data contracted with the other factors' pseudo-inverses: for three modes, `cₖ = diag(A⁺ Xₖ
+//! B⁺ᵀ)`. It needs few sweeps and bears too high a rank well, but it does not minimise the squared
+//! error.
 
 use polyad_kernel::{Field, Op};
 

@@ -1,4 +1,5 @@
-//! Damped Gauss-Newton (Levenberg-Marquardt) for every loss, at one pass an iteration.
+//! Damped Gauss-Newton (Levenberg-Marquardt) for every loss, at one pass an iteration (Sorber, Van
+//! Barel and De Lathauwer, 2013), with geodesic acceleration (Transtrum and Sethna, 2012).
 //!
 //! The pass gives the exact gradient. The curvature is that of weights which are a product over the
 //! modes: exact for plain least squares, and close for independent noise. Secant pairs, as in
@@ -8,7 +9,7 @@ use std::collections::VecDeque;
 
 use polyad_kernel::{Field, Matrix};
 
-use super::leap::{Leap, share_left};
+use super::last_step::{UnmeasuredStep, share_left};
 use super::separable::Separable;
 use super::slope::measure;
 use super::{Goal, Objective, Run, add_scaled, dense, dot};
@@ -95,8 +96,8 @@ pub(crate) fn descend<T: Field>(
     monitor: &mut Monitor<'_>,
 ) -> Result<()> {
     let plain = objective.is_plain(problem);
-    run.leap.take_if(|leap| !plain || !leap.suffices(goal));
-    if run.leap.is_some() {
+    run.last_step.take_if(|last_step| !plain || !last_step.suffices(goal));
+    if run.last_step.is_some() {
         run.end = StopReason::Converged;
         return Ok(());
     }
@@ -150,9 +151,10 @@ pub(crate) fn descend<T: Field>(
         let predicted = 0.5 * (along + held_back);
 
         let resolution = (ROUNDING * curvature.energy()).max(2.0 * f64::EPSILON * here.cost);
-        let is_quick =
-            goal.daring > 0.0 && run.history.len() < FEW_STEPS && run.earlier_steps <= QUICK;
-        let tolerance = if is_quick { goal.daring } else { goal.tolerance };
+        let is_quick = goal.quick_tolerance > 0.0
+            && run.history.len() < FEW_STEPS
+            && run.earlier_steps <= QUICK;
+        let tolerance = if is_quick { goal.quick_tolerance } else { goal.tolerance };
         run.tolerance = tolerance;
         let is_small = predicted <= tolerance * objective.ordinary(problem, here.cost);
         small_steps = if is_small { small_steps + 1 } else { 0 };
@@ -178,13 +180,17 @@ pub(crate) fn descend<T: Field>(
         }
 
         // Where a step explains nearly all of the cost, the rest is not noise.
-        let dares =
-            plain && free && iteration == 0 && goal.daring > 0.0 && predicted < 0.9 * here.cost;
+        let may_skip_pass = plain
+            && free
+            && iteration == 0
+            && goal.quick_tolerance > 0.0
+            && predicted < 0.9 * here.cost;
         let after = here.cost - predicted;
-        let bold_left = dares
+        let left_in_theory = may_skip_pass
             .then(|| share_left(problem, &run.factors, after, predicted) * predicted / after)
-            .filter(|&left| left <= goal.daring);
-        if !is_exact && (iteration >= 2 || run.damping > Run::<T>::NEAR || bold_left.is_some()) {
+            .filter(|&left| left <= goal.quick_tolerance);
+        if !is_exact && (iteration >= 2 || run.damping > Run::<T>::NEAR || left_in_theory.is_some())
+        {
             // Bending the step along the model's own curve (geodesic acceleration) needs no pass.
             let correction =
                 curvature.solve(curvature.bend(&run.factors, &step), damping, ROUGH_SOLVE, monitor);
@@ -204,11 +210,12 @@ pub(crate) fn descend<T: Field>(
         // When plain least squares converges fast, its last step needs no pass to confirm it.
         let left = predicted * (predicted / here.exact_gain) / here.cost;
         let is_safe = plain && free && left <= 0.1 * tolerance && predicted < 1e-3 * here.cost;
-        if is_safe || bold_left.is_some() {
+        if is_safe || left_in_theory.is_some() {
             (run.factors, run.cost) = (trial, after);
             run.record(problem, monitor);
-            let unconfirmed_gain = bold_left.map(|_| predicted);
-            run.leap = Some(Leap { left: bold_left.unwrap_or(left), unconfirmed_gain });
+            let unconfirmed_gain = left_in_theory.map(|_| predicted);
+            run.last_step =
+                Some(UnmeasuredStep { left: left_in_theory.unwrap_or(left), unconfirmed_gain });
             run.end = StopReason::Converged;
             return Ok(());
         }

@@ -6,7 +6,7 @@ pub(crate) mod atld;
 mod coupling;
 mod dense;
 pub(crate) mod gauss_newton;
-mod leap;
+mod last_step;
 mod separable;
 pub(crate) mod slope;
 
@@ -26,8 +26,8 @@ pub(crate) struct Goal {
     /// The most iterations that the run may have in all.
     pub iterations: usize,
     /// If not 0, the stricter tolerance of a run that converges at once. Its first step may then end
-    /// it by theory alone, and the caller must confirm that [`Leap`](leap::Leap).
-    pub daring: f64,
+    /// it by theory alone, and the caller must confirm that [`UnmeasuredStep`](last_step::UnmeasuredStep).
+    pub quick_tolerance: f64,
     /// A rival's cost. A run gives up when it is too slow to get there.
     pub to_beat: f64,
 }
@@ -37,7 +37,7 @@ const HOPE: f64 = 0.15;
 
 impl Goal {
     pub fn new(tolerance: f64, iterations: usize) -> Self {
-        Self { tolerance, iterations, daring: 0.0, to_beat: f64::INFINITY }
+        Self { tolerance, iterations, quick_tolerance: 0.0, to_beat: f64::INFINITY }
     }
 
     /// The gain that is not worth having at this `cost`, of which `ordinary` is not due to outliers.
@@ -70,7 +70,7 @@ pub(crate) struct Run<T: Field> {
     /// What Gauss-Newton last measured at `factors`, to spare a pass when it goes on.
     pub slope: Option<slope::Slope<T>>,
     /// Its last step, if that went unmeasured.
-    pub leap: Option<leap::Leap>,
+    pub last_step: Option<last_step::UnmeasuredStep>,
 }
 
 impl<T: Field> Run<T> {
@@ -92,7 +92,7 @@ impl<T: Field> Run<T> {
             is_resting: false,
             damping,
             slope: None,
-            leap: None,
+            last_step: None,
         }
     }
 

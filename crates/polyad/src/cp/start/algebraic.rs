@@ -1,5 +1,6 @@
 //! Starts that need no iteration, on a small dense tensor: singular vectors, and the two-slab
-//! solution (GEVD/DTLD). Two slabs `Sₖ = A Dₖ Bᵀ` give `A` as the eigenvectors of `S₁ S₂⁻¹`.
+//! solution (Leurgans, Ross and Abel, 1993). Two slabs `Sₖ = A Dₖ Bᵀ` give `A` as the eigenvectors
+//! of `S₁ S₂⁻¹`.
 
 use polyad_kernel::{Field, Matrix, Op, Rows, c64};
 

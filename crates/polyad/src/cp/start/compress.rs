@@ -1,5 +1,6 @@
-//! Tucker compression, as in COMFAC: a basis for each mode, and the data projected on them. Starts
-//! are tried on the small core, and only the best are finished on the data.
+//! Tucker compression, as in COMFAC (Bro, Sidiropoulos and Giannakis, 1999): a basis for each mode,
+//! and the data projected on them. Starts are tried on the small core, and only the best are
+//! finished on the data.
 
 use polyad_kernel::{Field, Matrix};
 

@@ -314,7 +314,7 @@ pub(crate) fn search<T: Field>(
             is_new = minima.add(run, effort.negligible);
             hits = if is_new == Some(true) { 1 } else { hits };
         }
-        // Where several minima have shown up, the best must prove itself more often.
+        // Where several minima have shown up, the best must be reached more often.
         let rivals = if effort.is_misfit { 0 } else { minima.runs.len().min(3) - 1 };
         minima.is_clear = hits >= AGREEMENT + rivals;
         if minima.is_clear || minima.starts >= effort.starts || !monitor.step(None) {

@@ -8,7 +8,7 @@ use crate::{Constraint, Error, Init, Loss, Options, Result, Solver, require, tex
 const RANGE: f64 = 1e100;
 
 /// How a list is fitted.
-pub(super) enum Route<'a> {
+pub(super) enum Method<'a> {
     /// As a full array.
     Dense(&'a Sparse),
     /// As it is, under `L2` or `Poisson`.
@@ -46,7 +46,7 @@ fn suits_poisson(constraint: &Constraint) -> bool {
     }
 }
 
-pub(super) fn route<'a>(options: &Options, data: &'a Data<'_>) -> Result<Route<'a>> {
+pub(super) fn choose_method<'a>(options: &Options, data: &'a Data<'_>) -> Result<Method<'a>> {
     let census = &data.census;
     options.check(&census.shape, false)?;
     let counts = census.holds_counts()
@@ -57,7 +57,7 @@ pub(super) fn route<'a>(options: &Options, data: &'a Data<'_>) -> Result<Route<'
     let loss = match (options.effective_loss(), small) {
         (Loss::Auto, _) if counts => Loss::Poisson,
         // Only a full array gets a model of its noise.
-        (Loss::Auto, Some(list)) if is_compact => return Ok(Route::Dense(list)),
+        (Loss::Auto, Some(list)) if is_compact => return Ok(Method::Dense(list)),
         (Loss::Auto, _) => Loss::L2,
         (named, _) => named,
     };
@@ -68,7 +68,7 @@ pub(super) fn route<'a>(options: &Options, data: &'a Data<'_>) -> Result<Route<'
     }
     if let Some(obstacle) = obstacle(options, loss) {
         let size = if data.list().is_some() { "too large to be made dense" } else { "partitioned" };
-        return small.map(Route::Dense).ok_or_else(|| {
+        return small.map(Method::Dense).ok_or_else(|| {
             let shape = text::shape(&census.shape);
             Error::Input(format!("this sparse tensor of {shape} cells is {size}, and {obstacle}"))
         });
@@ -80,5 +80,5 @@ pub(super) fn route<'a>(options: &Options, data: &'a Data<'_>) -> Result<Route<'
         census.largest,
         1.0 / RANGE
     );
-    Ok(Route::Listed(loss))
+    Ok(Method::Listed(loss))
 }

@@ -10,14 +10,14 @@ const DISTRUST: f64 = 30.0;
 
 /// A last step that no pass has measured.
 #[derive(Clone)]
-pub(crate) struct Leap {
+pub(crate) struct UnmeasuredStep {
     /// The share of the cost that is still to gain.
     pub(super) left: f64,
     /// The predicted gain, if `left` rests on theory alone.
     pub unconfirmed_gain: Option<f64>,
 }
 
-impl Leap {
+impl UnmeasuredStep {
     pub fn suffices(&self, goal: super::Goal) -> bool {
         self.left <= goal.tolerance
     }

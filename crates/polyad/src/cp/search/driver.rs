@@ -3,7 +3,7 @@
 use polyad_kernel::{Field, Matrix};
 
 use super::judge::Judged;
-use super::propose::Course;
+use super::propose::Refinement;
 use super::table::{self, Best, ROWS, Row, Situation, Start};
 use super::{Candidate, Fitter, components};
 use crate::cp::solve::{Goal, Run};
@@ -13,7 +13,8 @@ use crate::noise::{Approach, Assumptions, NoiseModel, Objective};
 use crate::optim::search::stop;
 use crate::optim::trace::{Attempt, Fate, Trace};
 use crate::tuning::{
-    AGREEMENT, BUDGET, LEG, LOOSE, MOST_STARTS, NOTICEABLE, QUICK, SLAB_PRICE, SPARSE, SWAMPED,
+    AGREEMENT, BUDGET, INNER_ITERATIONS, LOOSE, MOST_STARTS, NOTICEABLE, QUICK, SLAB_PRICE, SPARSE,
+    SWAMPED,
 };
 use crate::{Loss, Result, StopReason};
 
@@ -167,7 +168,7 @@ impl<T: Field> Fitter<'_, T> {
     fn trial(&self, best: Option<&Judged<T>>) -> Goal {
         let goal = best.map_or(self.goal(), |best| self.eased(best));
         let tolerance = goal.tolerance.max(0.3 * LOOSE * LOOSE * self.noise_share());
-        Goal { tolerance, iterations: goal.iterations.min(5 * LEG / 2), ..goal }
+        Goal { tolerance, iterations: goal.iterations.min(5 * INNER_ITERATIONS / 2), ..goal }
     }
 
     /// The goal of the finished fit, or a looser one if a component of `best` fits noise. That one
@@ -188,20 +189,20 @@ impl<T: Field> Fitter<'_, T> {
     /// Refines what `row` proposes, and returns the best fate of that.
     fn attempt(&mut self, record: &mut Record<T>, row: Row, goal: Goal) -> Result<Fate> {
         let mut fate = Fate::Declined;
-        for (mut run, course) in self.propose(row.start, record.best.as_ref())? {
+        for (mut run, refinement) in self.propose(row.start, record.best.as_ref())? {
             self.admit(&mut run)?;
-            let leg = self.leg(&run, goal);
-            let candidate = match (course, &record.best) {
-                (Course::Under(objective), _) => {
-                    self.settle(run, objective, None, Some(leg), goal)?
+            let inner_goal = self.inner_goal(&run, goal);
+            let candidate = match (refinement, &record.best) {
+                (Refinement::From(objective), _) => {
+                    self.alternate(run, objective, None, Some(inner_goal), goal)?
                 }
-                (Course::Alone, Some(best)) if row.start == Start::Isolating => {
+                (Refinement::OwnNoise, Some(best)) if row.start == Start::Isolating => {
                     // A few steps show whether the others can gain the slab's price.
                     let rough = self.rough.clone();
                     self.descend(
                         &rough,
                         &mut run,
-                        Goal { iterations: leg.iterations.min(QUICK / 2), ..leg },
+                        Goal { iterations: inner_goal.iterations.min(QUICK / 2), ..inner_goal },
                     )?;
                     if run.cost
                         > 0.5
@@ -212,7 +213,7 @@ impl<T: Field> Fitter<'_, T> {
                     }
                     self.refine(run, row.approach, goal)?
                 }
-                (Course::Beside { is_rough }, Some(Judged { candidate: best, .. })) => {
+                (Refinement::BestObjective { is_rough }, Some(Judged { candidate: best, .. })) => {
                     if is_rough {
                         self.approach(&mut run, row.approach, goal)?;
                     }
@@ -247,18 +248,21 @@ impl<T: Field> Fitter<'_, T> {
             fate: Fate::Declined,
         };
         if let Some(mut rival) = candidate.map(|candidate| self.judge(candidate)).transpose()? {
-            let verdict =
+            let comparison =
                 record.best.as_ref().map(|best| self.compare(best, &rival)).transpose()?;
             let in_units =
                 |cost: f64| Some(self.problem.root_mean(cost)).filter(|cost| cost.is_finite());
             attempt.iterations = rival.candidate.run.history.len();
             attempt.law = Some(rival.candidate.noise.choice.noise.law);
             attempt.cost = in_units(
-                verdict.as_ref().map_or(rival.candidate.run.cost, |verdict| verdict.costs[0]),
+                comparison
+                    .as_ref()
+                    .map_or(rival.candidate.run.cost, |comparison| comparison.costs[0]),
             );
-            attempt.to_beat = verdict.as_ref().and_then(|verdict| in_units(verdict.costs[1]));
-            attempt.fate = verdict.as_ref().map_or(Fate::Won, |verdict| verdict.fate);
-            let [cost, to_beat] = verdict.map_or([0.0, 1.0], |verdict| verdict.costs);
+            attempt.to_beat =
+                comparison.as_ref().and_then(|comparison| in_units(comparison.costs[1]));
+            attempt.fate = comparison.as_ref().map_or(Fate::Won, |comparison| comparison.fate);
+            let [cost, to_beat] = comparison.map_or([0.0, 1.0], |comparison| comparison.costs);
             let is_cleaner =
                 record.best.as_ref().is_some_and(|best| rival.spikes() < best.spikes());
             if cost < to_beat || (attempt.fate == Fate::Tied && is_cleaner) {
@@ -267,14 +271,14 @@ impl<T: Field> Fitter<'_, T> {
                     let Candidate { run, used, mut noise } = rival.candidate;
                     noise.is_surely_misfit =
                         noise.is_misfit() && cost > (1.0 - NOTICEABLE) * to_beat;
-                    let settled = self.settle(
+                    let refined = self.alternate(
                         run,
                         used,
                         Some(noise),
                         None,
                         self.trial(record.best.as_ref()),
                     )?;
-                    rival = self.judge(settled)?;
+                    rival = self.judge(refined)?;
                 }
                 record.best = Some(rival);
             }
