@@ -10,7 +10,7 @@ use polyad_kernel::{Field, Matrix, Threads};
 use super::solve::als::{self, Sweeper, Target};
 use super::solve::slope::measure;
 use super::solve::{Goal, Objective, Run, gauss_newton};
-use super::start::compress::Core;
+use super::start::compress::{self, Core};
 use crate::algebra::{balance, sum_of_squares};
 use crate::constraint::Rules;
 use crate::optim::observer::Monitor;
@@ -31,7 +31,7 @@ const INEXACT: [f64; 2] = [0.3, 0.01];
 
 /// How many times smaller than the data a core of this width is.
 fn saving<T: Field>(problem: &Problem<'_, T>, width: usize) -> f64 {
-    problem.shape().iter().map(|&size| size as f64 / size.min(width) as f64).product()
+    problem.entries() as f64 / compress::size(problem, width)
 }
 
 /// Whether the core is small, and most entries weigh about the same.

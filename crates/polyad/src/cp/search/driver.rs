@@ -82,7 +82,7 @@ impl<T: Field> Fitter<'_, T> {
                 has_converged: best.has_converged,
                 has_outliers: noise.is_spiky(problem),
                 has_growth: noise.metric.variance.is_some(),
-                is_outweighed: self.is_outweighed(&best.candidate.run),
+                has_peaks: noise.is_misfit() && self.invites_capture(&best.candidate.run),
                 has_lone: noise.may_lack_a_component()
                     && !noise.is_tied
                     && best.components.iter().any(components::Component::is_lone),

@@ -5,7 +5,7 @@ use polyad_kernel::{Field, Matrix, Penalty, c64};
 use super::judge::Judged;
 use super::table::{Start, Winsorization};
 use super::{Candidate, Fitter, components};
-use crate::algebra::{contributions, inner_product};
+use crate::algebra::inner_product;
 use crate::cp::solve::Run;
 use crate::cp::solve::als::{Sweeper, Target};
 use crate::cp::start::compress::Core;
@@ -94,7 +94,7 @@ impl<T: Field> Fitter<'_, T> {
     }
 
     /// Whether least squares would spend a component of `run` on one entry, or has done so.
-    fn invites_capture(&self, run: &Run<T>) -> bool {
+    pub(super) fn invites_capture(&self, run: &Run<T>) -> bool {
         let is_spiky = || {
             let squares = Sampled::new(&self.problem, &run.factors, &self.rough)
                 .residuals(&self.rough)
@@ -104,13 +104,10 @@ impl<T: Field> Fitter<'_, T> {
         };
         let found =
             if self.is_robust() { components::describe(&run.factors, &[]) } else { Vec::new() };
-        found.iter().any(|component| component.is_spike) || (self.is_outweighed(run) && is_spiky())
-    }
-
-    /// Whether, under a robust loss, one entry is large beside the weakest component of `run`.
-    pub(super) fn is_outweighed(&self, run: &Run<T>) -> bool {
-        let is_weak = |contribution: f64| self.problem.peak > DOMINANT_ENTRY * contribution;
-        self.is_robust() && contributions(&run.factors).into_iter().any(is_weak)
+        let is_outweighed = found
+            .iter()
+            .any(|component| self.problem.peak > DOMINANT_ENTRY * component.contribution);
+        found.iter().any(|component| component.is_spike) || (is_outweighed && is_spiky())
     }
 
     /// The median, the upper quartile and the 99th percentile of the data's sizes.

@@ -56,8 +56,8 @@ pub(super) struct Best {
     pub has_outliers: bool,
     pub is_misfit: bool,
     pub has_growth: bool,
-    /// Whether one entry is large beside its weakest component.
-    pub is_outweighed: bool,
+    /// Whether a few entries would capture a component of least squares.
+    pub has_peaks: bool,
     /// Whether a component gains no more than chance would.
     pub has_idle: bool,
     /// Whether a component lies in one slab, while the rest may lack one.
@@ -88,7 +88,7 @@ impl Situation {
         self.best_is(|best| {
             best.is_misfit
                 && best.has_growth
-                && (best.has_outliers || best.is_outweighed || best.has_idle)
+                && (best.has_outliers || best.has_peaks || best.has_idle)
         })
     }
 

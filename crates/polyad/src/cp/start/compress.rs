@@ -29,6 +29,11 @@ pub(crate) struct Core<T> {
     pub values: Vec<T>,
 }
 
+/// The entries of a core with at most `width` columns a mode.
+pub(crate) fn size<T: Field>(problem: &Problem<'_, T>, width: usize) -> f64 {
+    problem.shape().iter().map(|&size| size.min(width) as f64).product()
+}
+
 /// The largest number of columns from `rank` to `rank + spare` that keeps the core within `room`.
 fn width<T: Field>(
     problem: &Problem<'_, T>,
@@ -37,9 +42,7 @@ fn width<T: Field>(
     room: f64,
 ) -> Option<usize> {
     let room = room.max(problem.entries() as f64 / 16.0);
-    let size =
-        |width: usize| problem.shape().iter().map(|&size| size.min(width) as f64).product::<f64>();
-    (rank..=rank + spare).rev().find(|&width| size(width) <= room)
+    (rank..=rank + spare).rev().find(|&width| size(problem, width) <= room)
 }
 
 impl<T: Field> Core<T> {
