@@ -169,8 +169,10 @@ pub(crate) fn descend<T: Field>(
             }
             // Only failed steps raise the damping this far, and they hide what is left to gain.
             let hidden = predicted * run.damping;
+            let strictest =
+                if goal.quick_tolerance > 0.0 { goal.quick_tolerance } else { goal.tolerance };
             let is_stuck =
-                run.damping > 1.0 && hidden > STUCK * resolution.max(goal.tolerance * here.cost);
+                run.damping > 1.0 && hidden > STUCK * resolution.max(strictest * here.cost);
             run.end = if is_stuck { StopReason::Stalled } else { StopReason::Converged };
             run.damping = run.damping.min(Run::<T>::NEAR);
             break;
